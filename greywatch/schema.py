@@ -21,6 +21,7 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
     high: int | float | None = None
     values: tuple[str, ...] = ()
     nullable: bool = False
+    aliases: tuple[str, ...] = ()  # what published data sets call the same column
 
     @property
     def rule(self) -> str:
@@ -56,11 +57,11 @@ class Schema(msgspec.Struct, frozen=True):
 
 # Any record may carry these beside its schema's fields. They never reach a network as input.
 CONTEXT = (
-    Field("ts", "time", "When the connection began. A time with no zone is UTC."),
-    Field("src_ip", "address", "The originator."),
-    Field("src_port", "integer", "The originator's port.", low=0, high=65535),
-    Field("dst_ip", "address", "The responder."),
-    Field("dst_port", "integer", "The responder's port.", low=0, high=65535),
+    Field("ts", "time", "When the connection began. A time with no zone is UTC.", aliases=("stime",)),
+    Field("src_ip", "address", "The originator.", aliases=("srcip", "source ip")),
+    Field("src_port", "integer", "The originator's port.", 0, 65535, aliases=("sport", "source port")),
+    Field("dst_ip", "address", "The responder.", aliases=("dstip", "destination ip")),
+    Field("dst_port", "integer", "The responder's port.", 0, 65535, aliases=("dsport", "destination port")),
     Field("sensor", "category", "The name of the sensor that saw it."),
     Field("flow_id", "integer", "The same in every report of one connection.", low=0, high=2**63 - 1),
     Field("revision", "integer", "How many reports of this connection came before.", low=0, high=2**32 - 1),
