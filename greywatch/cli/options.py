@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -35,3 +36,22 @@ AllowOption = Annotated[
     list[str] | None,
     setting("--allow", "RULE", "Flows that raise no incident, as in 10.0.0.5,port=22,class=R2L; repeatable."),
 ]
+
+SyslogOption = Annotated[str | None, setting("--syslog", "ADDRESS", "Sends notices to this syslog server.")]
+WebhookOption = Annotated[list[str] | None, setting("--webhook", "URL", "Posts notices here; repeatable.")]
+PublicUrlOption = Annotated[
+    str | None, setting("--public-url", "URL", "Where people reach the console, for links in notices.")
+]
+
+TokenOption = Annotated[str | None, setting("--token", "TOKEN", "The service's send token.")]
+TokenFileOption = Annotated[
+    Path | None, setting("--token-file", "FILE", "Holds the token, which then does not show in `ps`.")
+]
+TlsCaOption = Annotated[
+    Path | None,
+    setting("--tls-ca", "PEM", "Who signed the service's certificate. By default the system's CAs."),
+]
+TlsCertOption = Annotated[
+    Path | None, setting("--tls-cert", "PEM", "This sensor's certificate, for a service that asks for one.")
+]
+TlsKeyOption = Annotated[Path | None, setting("--tls-key", "PEM", "The certificate's private key.")]

@@ -3,8 +3,19 @@
 from pathlib import Path
 from typing import Annotated
 
-from greywatch.cli.options import AllowOption, Device, DeviceOption, HomeNetOption, setting
+from greywatch.cli.options import (
+    AllowOption,
+    Device,
+    DeviceOption,
+    HomeNetOption,
+    PublicUrlOption,
+    SyslogOption,
+    WebhookOption,
+    setting,
+)
 from greywatch_service.settings import Settings
+
+TOKEN_FILE = "Such tokens, one a line. Unlike an option, a file does not show in `ps`."
 
 
 def serve(
@@ -23,12 +34,51 @@ def serve(
     workers: Annotated[
         int, setting("--workers", None, "Processes; up to one a core.", min=1)
     ] = Settings.workers,
-    data_dir: Annotated[Path | None, setting("--data-dir", None, "Where the database is kept.")] = None,
-    database: Annotated[
-        str | None, setting("--database", None, "An SQLite URL, in place of --data-dir.")
+    data_dir: Annotated[
+        Path | None, setting("--data-dir", None, "Holds the database and made tokens.")
     ] = None,
+    database: Annotated[
+        str | None,
+        setting("--database", None, "A PostgreSQL or SQLite URL. By default SQLite in --data-dir."),
+    ] = None,
+    retention_days: Annotated[
+        float, setting("--retention-days", "DAYS", "How long incidents are kept.", min=0.001)
+    ] = Settings.retention_days,
+    max_database_mb: Annotated[
+        int, setting("--max-database-mb", "MB", "The cap on the database.", min=1)
+    ] = Settings.max_database_mb,
     home_net: HomeNetOption = None,
     allow: AllowOption = None,
+    eve_log: Annotated[
+        Path | None, setting("--eve-log", "FILE", "Writes incidents here as EVE JSON.")
+    ] = None,
+    max_eve_mb: Annotated[
+        int, setting("--max-eve-mb", "MB", "The cap on the EVE log.", min=1)
+    ] = Settings.max_eve_mb,
+    syslog: SyslogOption = None,
+    webhook: WebhookOption = None,
+    digest_minutes: Annotated[
+        float, setting("--digest-minutes", "MINUTES", "How often low incidents are summed up.", min=0.001)
+    ] = Settings.digest_minutes,
+    max_outbox_mb: Annotated[
+        int, setting("--max-outbox-mb", "MB", "The cap on undelivered notices.", min=1)
+    ] = Settings.max_outbox_mb,
+    public_url: PublicUrlOption = None,
+    send_token: Annotated[str | None, setting("--send-token", "TOKEN", "For sensors: posts records.")] = None,
+    read_token: Annotated[
+        str | None, setting("--read-token", "TOKEN", "For people and Prometheus: changes nothing.")
+    ] = None,
+    admin_token: Annotated[str | None, setting("--admin-token", "TOKEN", "May do everything.")] = None,
+    send_token_file: Annotated[Path | None, setting("--send-token-file", "FILE", TOKEN_FILE)] = None,
+    read_token_file: Annotated[Path | None, setting("--read-token-file", "FILE", TOKEN_FILE)] = None,
+    admin_token_file: Annotated[Path | None, setting("--admin-token-file", "FILE", TOKEN_FILE)] = None,
+    tls_cert: Annotated[
+        Path | None, setting("--tls-cert", "PEM", "Serves HTTPS with this certificate chain.")
+    ] = None,
+    tls_key: Annotated[Path | None, setting("--tls-key", "PEM", "The certificate's private key.")] = None,
+    tls_client_ca: Annotated[
+        Path | None, setting("--tls-client-ca", "PEM", "Clients must show a certificate that this CA signed.")
+    ] = None,
     max_body_mb: Annotated[
         int, setting("--max-body-mb", None, "The largest body, after decompression.", min=1)
     ] = Settings.max_body_mb,
@@ -38,6 +88,9 @@ def serve(
     max_queue_mb: Annotated[
         int, setting("--max-queue-mb", None, "What a worker's requests may hold in all before 503.", min=1)
     ] = Settings.max_queue_mb,
+    max_capture_mb: Annotated[
+        int, setting("--max-capture-mb", None, "The largest capture that the console analyses.", min=1)
+    ] = Settings.max_capture_mb,
     body_timeout: Annotated[
         float, setting("--body-timeout", None, "Seconds a body may take to arrive.", min=0.1)
     ] = Settings.body_timeout,
@@ -56,6 +109,25 @@ def serve(
             database=database,
             home_nets=tuple(home_net or ()),
             allow=tuple(allow or ()),
+            webhooks=tuple(webhook or ()),
+            retention_days=retention_days,
+            max_database_mb=max_database_mb,
+            eve_log=eve_log,
+            max_eve_mb=max_eve_mb,
+            syslog=syslog,
+            digest_minutes=digest_minutes,
+            max_outbox_mb=max_outbox_mb,
+            public_url=public_url,
+            send_token=send_token,
+            read_token=read_token,
+            admin_token=admin_token,
+            send_token_file=send_token_file,
+            read_token_file=read_token_file,
+            admin_token_file=admin_token_file,
+            tls_cert=tls_cert,
+            tls_key=tls_key,
+            tls_client_ca=tls_client_ca,
+            max_capture_mb=max_capture_mb,
             max_body_mb=max_body_mb,
             max_records=max_records,
             max_queue_mb=max_queue_mb,

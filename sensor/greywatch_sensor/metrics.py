@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from greywatch.errors import GreywatchError
 from greywatch_sensor.live.tap import Tap
 from greywatch_sensor.meter import Meter
+from greywatch_sensor.shipping.heartbeat import Heartbeat
 from greywatch_sensor.shipping.sender import Sender
 from greywatch_sensor.shipping.spool import Spool
 
@@ -69,6 +70,17 @@ class SensorCollector(Collector):
             ("delivery_failing", "1 while the last request has to be repeated.", bool(self._sender.trouble)),
         ):
             yield GaugeMetricFamily(PREFIX + name, meaning, value)
+
+
+class HeartbeatCollector(Collector):
+    def __init__(self, heartbeat: Heartbeat) -> None:
+        self._heartbeat = heartbeat
+
+    def collect(self) -> Iterator[Metric]:
+        meaning = "How long nothing listened between the last run being killed and this one starting."
+        yield GaugeMetricFamily(PREFIX + "gap_seconds", meaning, self._heartbeat.gap_seconds)
+        meaning = "Heartbeats that the service did not take."
+        yield CounterMetricFamily(PREFIX + "failed_heartbeats", meaning, self._heartbeat.failures)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The service's settings. `greywatch serve` fills them from its options and from GREYWATCH_* variables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 MB = 1 << 20
@@ -13,11 +13,35 @@ class Settings:
     models: tuple[str, ...] = ()  # empty for all the shipped ones
     device: str = "auto"
     workers: int = 1
-    data_dir: Path | None = None
-    database: str | None = None
+    public_url: str | None = None  # where people reach the console, for links in notices
+
     home_nets: tuple[str, ...] = ()  # empty for the private ranges and each sensor's own addresses
     allow: tuple[str, ...] = ()
+
+    data_dir: Path | None = None
+    database: str | None = field(default=None, repr=False)
+    retention_days: float = 90
+    max_database_mb: int = 4096
+
+    eve_log: Path | None = None
+    max_eve_mb: int = 256
+    syslog: str | None = None
+    webhooks: tuple[str, ...] = field(default=(), repr=False)
+    digest_minutes: float = 1440
+    max_outbox_mb: int = 64
+
+    send_token: str | None = field(default=None, repr=False)
+    read_token: str | None = field(default=None, repr=False)
+    admin_token: str | None = field(default=None, repr=False)
+    send_token_file: Path | None = None
+    read_token_file: Path | None = None
+    admin_token_file: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None  # None when `tls_cert` holds the key too
+    tls_client_ca: Path | None = None
+
     max_body_mb: int = 64
     max_records: int = 1_000_000
     max_queue_mb: int = 256
+    max_capture_mb: int = 256
     body_timeout: float = 60.0

@@ -5,6 +5,8 @@ lock         held by the one process that uses the spool
 waiting/     batches not yet counted by the service
 rejected/    batches that the service called invalid
 bookmark     how far an unfinished `--read` got
+listening    there while a live sensor runs, which touches it every second
+gaps         spans without a sensor that the service has not yet been told of
 """
 
 import logging
@@ -122,7 +124,8 @@ class Spool:
     def close(self, *, discard_if_empty: bool = False) -> None:
         with self.changed:
             self.overflowed += sum(entry.records for entry in self._unsaved())
-            empty = not (self.waiting.entries or self.rejected.entries or (self.folder / "bookmark").exists())
+            notes = any((self.folder / name).exists() for name in ("bookmark", "listening", "gaps"))
+            empty = not (self.waiting.entries or self.rejected.entries or notes)
             if empty and discard_if_empty:
                 # The format file goes after the rest, so that what a kill leaves is still known as a spool.
                 for shelf in (self.waiting, self.rejected):

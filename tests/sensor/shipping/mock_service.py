@@ -38,6 +38,8 @@ class MockService(ThreadingHTTPServer):
         self.url = f"http://{host}:{self.server_port}"
         self.requests = []
         self.counted = {}
+        self.heartbeats = []
+        self.heartbeat_status = 204
         self.script = []  # replies for the next requests; "hang up" counts the batch and then gives none
         self.refuse = lambda table: None
         self.open = threading.Event()
@@ -63,6 +65,12 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         service, key = self.server, self.headers["Idempotency-Key"]
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path.endswith("/heartbeat"):
+            service.open.wait()
+            if (status := service.heartbeat_status) == 204:
+                service.heartbeats.append(json.loads(body))
+            self._answer(status, {}, b"")
+            return
         service.requests.append(
             SimpleNamespace(key=key, at=time.monotonic(), path=self.path, headers=self.headers)
         )
@@ -78,7 +86,9 @@ class _Handler(BaseHTTPRequestHandler):
         if answer == "hang up":
             self.close_connection = True
             return
-        status, headers, content = answer or (200, {"Content-Type": ARROW}, b"")
+        self._answer(*answer or (200, {"Content-Type": ARROW}, b""))
+
+    def _answer(self, status, headers, content):
         self.send_response(status)
         for name, value in {**headers, "Content-Length": len(content)}.items():
             self.send_header(name, value)
