@@ -16,8 +16,8 @@ from pathlib import Path
 from large_captures import DATA
 
 from greywatch.errors import FormatError
-from greywatch_sensor.captures import read_flows
 from greywatch_sensor.meter import MeterSettings
+from greywatch_sensor.reading import read_flows
 
 FIELDS = (
     *("frame.protocols", "ip.src", "ip.dst", "ipv6.src", "ipv6.dst"),

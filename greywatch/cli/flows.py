@@ -33,8 +33,8 @@ def flows(
     with loading():
         from greywatch.bundle import load_manifest
         from greywatch.cli.rows import print_rows
-        from greywatch_sensor.captures import read_flows
         from greywatch_sensor.meter import MeterSettings
+        from greywatch_sensor.reading import read_flows
         from greywatch_sensor.records import CONNECTION_COLUMNS, SCHEMAS, schemas_measuring
 
     schema = SCHEMAS.get(model) or load_manifest(model).schema

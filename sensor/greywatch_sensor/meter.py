@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -48,6 +49,15 @@ class MeterSettings:
         ):
             if not low <= getattr(self, name) <= high:
                 raise GreywatchError(f"{name} is {getattr(self, name)}; it must be from {low} to {high}")
+
+
+class Metering(Protocol):
+    """What every source of records tells of itself."""
+
+    def counters(self) -> dict[str, int]: ...
+
+    @property
+    def open_connections(self) -> int: ...
 
 
 class Meter:

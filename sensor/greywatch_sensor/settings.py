@@ -56,6 +56,11 @@ class SensorSettings:
         _ = self.metrics_address
 
     @property
+    def source(self) -> str:
+        """Names where the records come from."""
+        return "+".join(sorted(set(self.interfaces))) or "read"
+
+    @property
     def metering(self) -> dict[str, Any]:
         """The meter's settings that were given."""
         given = {name: getattr(self, name) for name in ("key_by_vlan", "max_connections", "duplicate_window")}

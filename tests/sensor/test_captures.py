@@ -8,7 +8,8 @@ import threading
 import pytest
 
 from greywatch.errors import FormatError, GreywatchError
-from greywatch_sensor.captures import files, is_capture, read_flows, read_frames
+from greywatch_sensor.captures import files, is_capture, read_frames
+from greywatch_sensor.reading import read_flows
 
 SECONDS = 1_700_000_000
 # (bytes, length on the wire, nanoseconds, link type); eighths of a second are exact at every resolution here

@@ -19,10 +19,10 @@ from scapy.utils import wrpcap
 
 from greywatch import kdd99
 from greywatch.errors import FormatError, GreywatchError
-from greywatch_sensor.captures import read_flows
 from greywatch_sensor.frames import Frames, pack_frames
 from greywatch_sensor.meter import MAX_BATCH_ROWS, FileMeter, Meter, MeterSettings
 from greywatch_sensor.packets import FATES
+from greywatch_sensor.reading import read_flows
 from greywatch_sensor.scapy_packets import frames_of
 
 ROOT = Path(__file__).parents[2]

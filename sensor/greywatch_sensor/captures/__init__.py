@@ -1,6 +1,5 @@
 """Capture files: pcap and pcapng, compressed or not, one or a rotated series."""
 
 from greywatch_sensor.captures.files import is_capture, read_frames
-from greywatch_sensor.captures.flows import read_flows
 
-__all__ = ["is_capture", "read_flows", "read_frames"]
+__all__ = ["is_capture", "read_frames"]
