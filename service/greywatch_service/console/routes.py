@@ -54,6 +54,10 @@ def router(
             raise HTTPException(404, "the console has no such file")
         return FileResponse(files[name], media_type=MEDIA_TYPES[files[name].suffix], headers=HEADERS)
 
+    @routes.get("/analyze", summary="The size limit and the default model of POST /analyze")
+    async def terms() -> dict[str, int | str]:
+        return {"max_mb": settings.max_capture_mb, "model": _chosen(detectors(), None).name}
+
     @routes.post("/analyze", summary="The incidents in one capture or flow log", openapi_extra=RAW_BODY)
     async def analyze(request: Request, model: str | None = None) -> Response:
         """Nothing is stored, counted or notified. `model` is by default the first of the `live` schema."""
