@@ -20,21 +20,26 @@ class BundleError(GreywatchError):
 
 
 class RecordError(GreywatchError):
-    """One record breaks its schema. `index` counts from 0; `field` is None when the whole record is wrong."""
+    """One record breaks its schema. `index` counts from 0; `field` is None when the whole record is wrong.
 
-    def __init__(self, index: int, field: str | None, problem: str) -> None:
-        super().__init__(index, field, problem)
+    `place` says where a file has the record, such as "line 7", if its form has lines.
+    """
+
+    def __init__(self, index: int, field: str | None, problem: str, place: str = "") -> None:
+        super().__init__(index, field, problem, place)
         self.index = index
         self.field = field
         self.problem = problem
+        self.place = place
 
     def __str__(self) -> str:
+        place = f"{self.place}, " if self.place else ""
         subject = "" if self.field is None else f'"{self.field}" '
-        return f"record {self.index}: {subject}{self.problem}"
+        return f"{place}record {self.index}: {subject}{self.problem}"
 
-    def after(self, records: int) -> "RecordError":
+    def after(self, records: int, place: str = "") -> "RecordError":
         """The same error, counted from the start of a stream in which `records` came before its batch."""
-        return RecordError(self.index + records, self.field, self.problem)
+        return RecordError(self.index + records, self.field, self.problem, place or self.place)
 
 
 EXTRAS = {

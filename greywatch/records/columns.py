@@ -1,6 +1,6 @@
 """Checks an Arrow batch against the rules. CSV, Parquet, Arrow streams and data frames all end here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -13,28 +13,81 @@ from greywatch.errors import FormatError, RecordError
 from greywatch.records.arrays import from_numpy, to_numpy, value_of
 from greywatch.records.context import checked_context
 from greywatch.records.notes import ADDRESSES, NOTES
-from greywatch.records.rules import ABSENT, INVALID, Records, Rules, Vocabulary, broken, fold
+from greywatch.records.rules import (
+    ABSENT,
+    INVALID,
+    Records,
+    Rules,
+    Vocabulary,
+    broken,
+    column_key,
+    fold,
+    shown,
+    takes_infinity,
+)
 from greywatch.schema import Field
 
-BLANK = r"^(|\?|-|NA|N/A|#N/A|NULL|null|None)$"  # how R, ARFF, Zeek, Excel, SQL and Python write "no value"
+BLANK = (
+    r"^(|\?|-|NA|N/A|n/a|#N/A|NULL|null|None)$"  # how R, ARFF, Zeek, Excel, SQL and Python write "no value"
+)
 PLAIN_TYPES = {pa.from_numpy_dtype(np.dtype(code)) for code in "bhiqBHIQfd"}
 LARGEST = float(np.finfo(np.float64).max)
 
 
-def match_columns(names: list[str], wanted: Iterable[str]) -> dict[str, int]:
-    """The position of each wanted column that is there. Exact spelling wins; two candidates are an error."""
+def match_columns(names: list[str], wanted: Iterable[str | Field]) -> dict[str, int]:
+    """By wanted name, the position of each column that is there. A field also goes by its aliases.
+
+    The closest spelling wins, and two as close as each other are an error.
+    """
+    spellings = [(want,) if isinstance(want, str) else (want.name, *want.aliases) for want in wanted]
+    owned = {spelling[0] for spelling in spellings}
     places: dict[str, list[int]] = {}
     for place, name in enumerate(names):
-        places.setdefault(fold(name), []).append(place)
+        places.setdefault(column_key(name), []).append(place)
     found = {}
-    for name in wanted:
-        candidates = places.get(fold(name), [])
-        candidates = [place for place in candidates if names[place] == name] or candidates
-        if len(candidates) > 1:
-            raise FormatError(f'{len(candidates)} columns are named "{name}"; keep one')
-        if candidates:
-            found[name] = candidates[0]
+    for name, *aliases in spellings:
+        for spelling in (name, *aliases):
+            alike = [
+                p for p in places.get(column_key(spelling), ()) if names[p] == name or names[p] not in owned
+            ]
+            if len(alike) > 1:
+                exact = [place for place in alike if names[place] == spelling]
+                alike = exact or [place for place in alike if fold(names[place]) == fold(spelling)] or alike
+            if len(alike) > 1:
+                raise FormatError(f'{len(alike)} columns are named "{name}"; keep one')
+            if alike:
+                found[name] = alike[0]
+                break
     return found
+
+
+def without_twins(batch: pa.RecordBatch, names: Collection[str]) -> pa.RecordBatch:
+    """Each of `names` once. Columns that share one of them must hold the same values."""
+    if len(set(names)) == len(names):
+        return batch
+    compared = set(map(str.strip, names)) - {""}
+    firsts: dict[str, int] = {}
+    kept = []
+    for place, name in enumerate(map(str.strip, batch.schema.names)):
+        if name not in compared or firsts.setdefault(name, place) == place:
+            kept.append(place)
+        else:
+            _require_same(name, batch.column(firsts[name]), batch.column(place))
+    return batch.select(kept)
+
+
+def _require_same(name: str, first: pa.Array, second: pa.Array) -> None:
+    if first.equals(second):
+        return
+    try:
+        left, right = (_numbers(Field(name, "number"), column) for column in (first, second))
+        differ = (left != right) & ~(np.isnan(left) & np.isnan(right))
+    except RecordError:
+        differ = np.array([value_of(a) != value_of(b) for a, b in zip(first, second, strict=True)])
+    if differ.any():
+        index = int(differ.argmax())
+        values = " and ".join(shown(value_of(column[index])) for column in (first, second))
+        raise RecordError(index, name, f"names two columns, which hold {values}; rename or remove one")
 
 
 def limits(field: Field) -> tuple[float, float]:
@@ -51,14 +104,14 @@ class ContextReader:
     def __init__(self, fields: tuple[Field, ...], schema: pa.Schema) -> None:
         self.schema = schema
         names = schema.names
-        found = match_columns(names, (field.name for field in fields))
+        found = match_columns(names, fields)
         self._fields = [field for field in fields if field.name in found]
         self._notes: list[tuple[Field, Vocabulary | None]] = []
         if not found.keys().isdisjoint(ADDRESSES):
-            folded = {fold(name): place for place, name in enumerate(names)}
+            folded = {column_key(name): place for place, name in enumerate(names)}
             for note in NOTES:
-                if note.name in folded and note.name not in found:
-                    found[note.name] = folded[note.name]
+                if (key := column_key(note.name)) in folded and note.name not in found:
+                    found[note.name] = folded[key]
                     self._notes.append((note, Vocabulary(note, note.values) if note.values else None))
         self._columns = list(found.values())
 
@@ -83,7 +136,7 @@ class ColumnChecker:
     def __init__(self, rules: Rules, schema: pa.Schema) -> None:
         self.schema = schema
         self._rules = rules
-        found = match_columns(schema.names, rules.schema.names)
+        found = match_columns(schema.names, rules.schema.fields)
         for field in rules.needed:
             if field.name not in found:
                 raise broken(0, field, ABSENT)
@@ -122,6 +175,9 @@ class ColumnChecker:
         sound[self._must_be_whole] &= (np.floor(counts) == counts).all(axis=1)
         faults = []
         for place in np.flatnonzero(~sound).tolist():
+            if takes_infinity(self._fields[place]):
+                values[place, np.isinf(values[place])] = np.nan
+                continue
             wrong = self._wrong(place, values[place], batch.column(self._columns[place]))
             if wrong.any():
                 faults.append((int(wrong.argmax()), place))

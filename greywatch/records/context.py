@@ -3,6 +3,7 @@
 import re
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -18,21 +19,34 @@ TIME = pa.timestamp("us", "UTC")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LATEST_SECOND = 2**63 // 10**9  # nanosecond clocks end here
 MAX_NAME_LENGTH = 253  # as a host name
+MISFITS = (ValueError, TypeError, NotImplementedError)  # what Arrow raises for a column it cannot convert
 
 _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 IPV4 = rf"^{_OCTET}(\.{_OCTET}){{3}}$"
-BLANK = re.compile(r"\s*-?\s*")
+BLANK = r"^\s*(|\?|-|NA|N/A|NaN|nan|NULL|null|None)\s*$"
+NO_VALUE = {
+    # Argus writes other protocols' header bytes, in hexadecimal, where a port would be.
+    **dict.fromkeys(("src_port", "dst_port"), rf"{BLANK}|^\s*0x0*[1-9a-fA-F][0-9a-fA-F]{{4,}}\s*$"),
+    "flow_id": rf"{BLANK}|[^-+0-9.eE\s]|[0-9]-",  # another program's, such as CICFlowMeter's five-tuple
+}
 
 
 def checked_context(field: Field, column: pa.Array | list[Any]) -> pa.Array:
     """A column as Arrow holds it, or as a list of JSON values. Nulls are allowed everywhere."""
     kind, quick, parse = KINDS[field.kind]
     if not isinstance(column, list):
-        try:
-            return quick(field, column.cast(column.type.value_type) if _is_dictionary(column) else column)
-        except (ValueError, TypeError, NotImplementedError):
-            column = list(map(value_of, column))
+        column = column.cast(column.type.value_type) if _is_dictionary(column) else column
+        with suppress(*MISFITS):
+            return quick(field, column)
+        with suppress(*MISFITS):
+            return quick(field, _tidied(field, column))
+        column = list(map(value_of, column))
     return _parsed(field, column, kind, parse)
+
+
+def _tidied(field: Field, text: pa.Array) -> pa.Array:
+    is_blank = pc.match_substring_regex(text, NO_VALUE.get(field.name, BLANK))
+    return pc.if_else(is_blank, pa.nulls(len(text), text.type), pc.utf8_trim_whitespace(text))
 
 
 def _is_dictionary(column: pa.Array) -> bool:
@@ -43,10 +57,10 @@ def _parsed(
     field: Field, values: list[Any], kind: pa.DataType, parse: Callable[[Field, Any], Any]
 ) -> pa.Array:
     """Value by value: slower, and able to say which record is wrong."""
-    parsed = []
+    parsed, no_value = [], re.compile(NO_VALUE.get(field.name, BLANK))
     for index, value in enumerate(values):
         try:
-            blank = value is None or (isinstance(value, str) and BLANK.fullmatch(value))
+            blank = value is None or (isinstance(value, str) and no_value.search(value))
             parsed.append(None if blank else parse(field, value))
         except (ValueError, TypeError, AttributeError, OverflowError, OSError):
             raise broken(index, field, value) from None
@@ -64,14 +78,27 @@ def _within(column: pa.Array, low: Any, high: Any) -> bool:
 
 
 def _times(field: Field, column: pa.Array) -> pa.Array:
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        column = _read_times(column)
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-        _require(not column.null_count)
         seconds = to_numpy(column, np.float64)
         _require(((seconds >= 0) & (seconds < LATEST_SECOND)).all())
-        return from_numpy(np.rint(seconds * 1e6).astype(np.int64)).cast(TIME)
+        times = from_numpy(np.rint(seconds * 1e6).astype(np.int64)).cast(TIME)
+        return (
+            pc.if_else(column.is_valid(), times, pa.nulls(len(times), TIME)) if column.null_count else times
+        )
     times = column.cast(TIME, safe=False)
     _require(_within(times.cast(pa.int64()), 0, LATEST_SECOND * 10**6))
     return times
+
+
+def _read_times(text: pa.Array) -> pa.Array:
+    """As seconds, or as times with or without a zone, whichever the first is. A failing cast is slow."""
+    for kind in (pa.float64(), TIME, pa.timestamp("us")):
+        with suppress(ValueError):
+            text.drop_null()[:1].cast(kind)
+            return text.cast(kind)
+    raise ValueError
 
 
 def _time(field: Field, value: Any) -> int:
@@ -119,7 +146,8 @@ def _integers(field: Field, column: pa.Array) -> pa.Array:
 
 def _integer(field: Field, value: Any) -> int:
     if isinstance(value, str):
-        value = int(value) if value.strip().isdigit() else float(value)
+        text = value.strip().lower()
+        value = int(text, 16) if text.startswith("0x") else int(text) if text.isdigit() else float(text)
     _require(not isinstance(value, bool) and value == int(value) and field.low <= value <= field.high)
     return int(value)
 

@@ -2,61 +2,79 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import BinaryIO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from greywatch.errors import FormatError, RecordError
-from greywatch.records.layout import Layout, find_layout
-from greywatch.records.notes import SRC_PACKETS
-from greywatch.records.rules import fold
+from greywatch.records.columns import without_twins
+from greywatch.records.layout import find_layout
+from greywatch.records.notation import Notation
+from greywatch.records.parts import Part
+from greywatch.records.rules import Rules, column_key
 from greywatch.records.streams import blocks
-from greywatch.schema import CONTEXT, LABEL_NAMES, Schema
+from greywatch.schema import LABEL_NAMES
 
 HEAD_BYTES = 1 << 17  # the header must end within these; it is also the csv module's longest cell
-BLANK_LINE = re.compile(rb'^[,;\t| "\x1a]*(\r?\n|\Z)', re.M)
 RAGGED = re.compile(r"Row #(\d+): Expected (\d+) columns, got (\d+)")
-GROUPED_WITH_POINT = r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$"
-DECIMAL_COMMA = r"^(\s*-?\d+),(\d+([eE][-+]?\d+)?\s*)$"
 
 
-def read_delimited(stream: BinaryIO, schema: Schema | None) -> Iterator[pa.RecordBatch]:
-    """With a schema, only its columns and the context columns. Without one, every column, as text."""
+def read_delimited(stream: BinaryIO, rules: Rules | None, every_column: bool = False) -> Iterator[Part]:
+    """The columns that the rules know, or else every column, as text."""
     parser = None
-    for block in blocks(stream, quoted=True):
+    for line, block in blocks(stream, quoted=True):
         if parser is None:
-            parser = _Parser(block[:HEAD_BYTES], schema)
+            parser = _Parser(block[:HEAD_BYTES], rules, every_column or rules is None)
+            line += block.count(b"\n", 0, parser.layout.start)
             block = block[parser.layout.start :]
-        yield parser.parse(block)
+        yield Part(partial(parser.parse, block), partial(parser.place, block, line))
 
 
 class _Parser:
-    def __init__(self, head: bytes, schema: Schema | None) -> None:
-        fields = schema.fields if schema else ()
-        known = (
-            {fold(field.name) for field in (*fields, *CONTEXT, SRC_PACKETS)} if schema else set(LABEL_NAMES)
-        )
-        numeric = {fold(field.name) for field in fields if field.kind != "category"}
-        self.layout: Layout = find_layout(head, known)
-        names = self.layout.names
-        places = [place for place, name in enumerate(names) if not schema or fold(name) in known] or [0]
-        self._names = [names[place] for place in places]
+    def __init__(self, head: bytes, rules: Rules | None, every_column: bool) -> None:
+        self.layout = find_layout(head, rules.kinds if rules else set(map(column_key, LABEL_NAMES)))
+        kinds = [rules.kinds.get(column_key(name)) if rules else None for name in self.layout.names]
+        places = [place for place, kind in enumerate(kinds) if kind or every_column] or [0]
+        self._names = [self.layout.names[place] for place in places]
+        self._compared = [self.layout.names[place] for place in places if kinds[place] or not rules]
         self._text = {str(place): pa.string() for place in places}
-        self._typed = self._text | {str(p): pa.float64() for p in places if fold(names[p]) in numeric}
-        self._records = 0
+        numbers = {str(place): pa.float64() for place in places if kinds[place] == "number"}
+        self._typed = self._text | numbers if numbers and not every_column else None
+        numeric = [number for number, place in enumerate(places) if kinds[place] in ("number", "numeral")]
+        self._notation = Notation(numeric if rules else None)
 
     def parse(self, block: bytes) -> pa.RecordBatch:
         batch = self._parse_clean(block)
         if batch is None:
             batch = self._parse_as_text(block)
-        self._records += batch.num_rows
-        return batch
+        return without_twins(batch, self._compared)
+
+    def place(self, block: bytes, line: int, index: int) -> str:
+        """The line on which a block's record begins, given the one on which the block does."""
+        for row in re.finditer(rb"\n(?:%b|[^\n])*" % self._quoted, b"\n" + block):
+            if not self._filler.fullmatch(row[0]) and (index := index - 1) < 0:
+                break
+            line += row[0].count(b"\n")
+        return f"line {line}"
+
+    @cached_property
+    def _quoted(self) -> bytes:
+        """A cell in quotes. A quote anywhere but at a cell's start is only text."""
+        return rb'(?<![^\n%b])(?:"[^"]*")+' % re.escape(self.layout.delimiter.encode())
+
+    @cached_property
+    def _filler(self) -> re.Pattern[bytes]:
+        """A line with no record: blank, bare separators, a comment, or the header of a file joined on."""
+        kinds = [rb'(?:[,;\t| \x1a]|"")*+', re.escape(self.layout.header)]
+        if self.layout.comment:
+            kinds.append(re.escape(self.layout.comment) + b".*")
+        return re.compile(rb"\n(?:%b)(?![^\n])" % b"|".join(kinds))
 
     def _parse_clean(self, block: bytes) -> pa.RecordBatch | None:
         """The quick way, which gives up on anything but plain numbers in full rows."""
-        if self.layout.decimal_comma or self._typed == self._text:
+        if self._typed is None or self._notation.has_decimal_commas:
             return None
         try:
             batch = self._read(block, self._typed)
@@ -65,9 +83,11 @@ class _Parser:
         return None if all(batch.column(c).null_count for c in range(batch.num_columns)) else batch
 
     def _parse_as_text(self, block: bytes) -> pa.RecordBatch:
-        if self.layout.header.endswith(b"\n"):  # files joined end to end repeat it
-            block = (b"\n" + block).replace(b"\n" + self.layout.header, b"\n")
-        block = BLANK_LINE.sub(b"", block)
+        block = b"\n" + block.rstrip(b"\n")
+        if b'"' in block and self._filler.search(block):
+            block = b"".join(filter(None, re.split(b"%b|(%b)" % (self._filler.pattern, self._quoted), block)))
+        else:
+            block = self._filler.sub(b"", block)
         if not block:
             return self._empty()
         try:
@@ -75,18 +95,9 @@ class _Parser:
         except pa.ArrowInvalid as error:
             if ragged := RAGGED.search(str(error)):
                 problem = f"has {ragged[3]} columns where the file has {ragged[2]}"
-                raise RecordError(self._records + int(ragged[1]) - 1, None, problem) from None
-            raise FormatError(f"not valid UTF-8 CSV: {str(error).splitlines()[0]}") from None
-        if not self.layout.decimal_comma:
-            return batch
-        return pa.record_batch(list(map(self._with_points, self._names, batch.columns)), names=self._names)
-
-    def _with_points(self, name: str, text: pa.Array) -> pa.Array:
-        index = pc.index(pc.match_substring_regex(text, GROUPED_WITH_POINT), True).as_py()
-        if index >= 0:
-            problem = f"is {text[index]} in a file with decimal commas; write it with no thousands separator"
-            raise RecordError(self._records + index, name, problem)
-        return pc.replace_substring_regex(text, DECIMAL_COMMA, r"\1.\2")
+                raise RecordError(int(ragged[1]) - 1, None, problem) from None
+            raise FormatError(f"not valid CSV: {str(error).splitlines()[0]}") from None
+        return self._notation.plain(batch)
 
     def _read(self, block: bytes, types: dict[str, pa.DataType]) -> pa.RecordBatch:
         table = pyarrow.csv.read_csv(
@@ -98,7 +109,11 @@ class _Parser:
             ),
             pyarrow.csv.ParseOptions(delimiter=self.layout.delimiter, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
-                column_types=types, include_columns=list(types), null_values=[""], strings_can_be_null=True
+                column_types=types,
+                include_columns=list(types),
+                null_values=["", " "],
+                strings_can_be_null=True,
+                check_utf8=False,  # `blocks` has decoded it
             ),
         )
         return (

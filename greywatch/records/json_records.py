@@ -4,34 +4,48 @@ import math
 import re
 import struct
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, lru_cache
 from itertools import starmap
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from greywatch.errors import FormatError, GreywatchError, RecordError
+from greywatch.errors import FormatError, RecordError
 from greywatch.records.arrays import from_numpy
+from greywatch.records.columns import match_columns
 from greywatch.records.context import checked_context
 from greywatch.records.notes import ADDRESSES, NOTES
-from greywatch.records.rules import ABSENT, INVALID, Records, Rules, Vocabulary, broken
+from greywatch.records.rules import (
+    ABSENT,
+    INVALID,
+    Records,
+    Rules,
+    Vocabulary,
+    broken,
+    column_key,
+    takes_infinity,
+)
 from greywatch.records.streams import BOM
 from greywatch.schema import Field
 
 ARRAY_START = re.compile(rb"\s*\[")
 
-# Python and JavaScript write these words although JSON has none. Read as a number too large, they fail
-# where they stand, so that the error can name the record and the field.
-NOT_FINITE = re.compile(rb"(?:NaN|Infinity)(?=\s*[,}\]])")
-TOO_LARGE = b"1e999"
-MOST_NOT_FINITE = 1_000_000  # past these the body is just invalid JSON
+# Python writes these words bare although JSON has none. In quotes, each is judged by its field.
+NotFinite = Literal["NaN", "Infinity", "-Infinity"]
+BARE_WORD = re.compile(rb'("(?<!\\")\s*:\s*)(NaN|-?Infinity)(?=\s*[,}])')
+MOST_BARE_WORDS = 1_000_000  # past these the body is just invalid JSON
+MOST_SPELLINGS = 16  # decoders kept for keys that are not the schema's own
 
 FAULT = re.compile(
     r"(?P<problem>.*?)(?: - at `\$(?:\.records)?(?:\[(?P<index>\d+)\])?(?:\.(?P<key>.*))?`)?", re.S
 )
 MISSING_KEY = re.compile(r"Object missing required field `(.*)`", re.S)
+UNKNOWN_KEY = re.compile(r"Object contains unknown field `(.*)`", re.S)
+UNFIT_KEY = re.compile(r'["\\\x00-\x1f]')  # msgspec cannot name a field with these
+BYTE = re.compile(r" \(byte (\d+)\)$")
 
 
 def json_type(field: Field) -> Any:
@@ -39,6 +53,8 @@ def json_type(field: Field) -> Any:
         return str
     if field.kind == "boolean":
         return Annotated[float, msgspec.Meta(ge=0, le=1, multiple_of=1)] | bool
+    if takes_infinity(field):
+        return float | NotFinite
     # A float, so that 5.0 passes for 5 as it does in every other form.
     step = 1 if field.kind == "integer" else None
     return Annotated[float, msgspec.Meta(ge=field.low, le=field.high, multiple_of=step)]
@@ -47,7 +63,8 @@ def json_type(field: Field) -> Any:
 class _Shapes:
     """Decoders for one record type, in each form a body can take."""
 
-    def __init__(self, record: Any) -> None:
+    def __init__(self, record: Any, fields: Mapping[str, Field] | None = None) -> None:
+        self.fields = fields or {}  # by key
         # A lone record passes for an envelope with no list in it, even one with a field of that name.
         envelope = msgspec.defstruct(
             "Envelope", [("records", list[record] | float | str | bool | None, None)]
@@ -67,6 +84,9 @@ class _Shapes:
 
 
 Shape = Callable[[_Shapes, bytes], list[Any]]
+RAW = _Shapes(msgspec.Raw)
+UNTYPED = _Shapes(dict[str, Any])
+KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class JsonDecoder:
@@ -75,23 +95,23 @@ class JsonDecoder:
         self._fields = {field.name: field for field in (*rules.schema.fields, *rules.context)}
         # Attributes are numbered because a column's name need not be an identifier.
         self._attributes = {name: f"f{number}" for number, name in enumerate(self._fields)}
-        members: list[Any] = []
+        self._members: list[Any] = []
         for field in rules.schema.fields:  # in the schema's order, which is the one msgspec guesses first
             attribute, kind = self._attributes[field.name], json_type(field)
             if field in rules.spare:
-                members.append((attribute, kind | None, None))
+                self._members.append((attribute, kind | None, None))
             else:
-                members.append((attribute, kind | None if field.nullable else kind))
-        members += [
+                self._members.append((attribute, kind | None if field.nullable else kind))
+        self._members += [
             (self._attributes[field.name], int | float | str | bool | None, None) for field in rules.context
         ]
-        rename = {attribute: name for name, attribute in self._attributes.items()}
-        self._shapes = _Shapes(msgspec.defstruct("Record", members, rename=rename, kw_only=True, gc=False))
+        self._shapes_for = lru_cache(MOST_SPELLINGS)(self._shapes)
 
         numbers = [place for place, field in enumerate(rules.needed) if field.kind != "category"]
         self._number_places = np.array(numbers, np.intp)
         self._numbers = self._getter([rules.needed[place] for place in numbers])
         self._nullable_numbers = any(rules.needed[place].nullable for place in numbers)
+        self._open = [place for place, field in enumerate(rules.needed) if takes_infinity(field)]
         self._pack = struct.Struct(f"{len(numbers)}d").pack
         places = {field.name: place for place, field in enumerate(rules.needed)}
         self._categories = [
@@ -112,8 +132,8 @@ class JsonDecoder:
         """One record, an array of them, or {"records": [...]}."""
         return self._decode(_Shapes.document, body.removeprefix(BOM))
 
-    def lines(self, body: bytes) -> list[Any]:
-        return self._decode(_Shapes.lines, body.removeprefix(BOM))
+    def lines(self, body: bytes, first_line: int = 1) -> list[Any]:
+        return self._decode(_Shapes.lines, body, first_line)
 
     def objects(self, records: Iterable[Any]) -> list[Any]:
         """Python mappings, held to the same rules as their JSON. NaN is null there, as it is to pandas."""
@@ -128,6 +148,8 @@ class JsonDecoder:
         else:
             matrix = np.frombuffer(b"".join(starmap(self._pack, numbers)))
         values[:, self._number_places] = matrix.reshape(len(decoded), len(self._number_places))
+        if self._open:
+            values[:, self._open] = np.where(np.isinf(values[:, self._open]), np.nan, values[:, self._open])
         for field, getter, place in self._categories:
             codes = list(map(self._rules.vocabularies[field.name].__getitem__, map(getter, decoded)))
             filled = place is not None and not field.nullable
@@ -159,40 +181,119 @@ class JsonDecoder:
                 context[name] = from_numpy(np.array(list(codes), np.float64))  # None becomes NaN
         return pa.record_batch(context)
 
-    def _decode(self, shape: Shape, body: bytes, mended: bool = False) -> list[Any]:
+    @cached_property
+    def _exact(self) -> _Shapes:
+        """Refuses any key but the schema's own, so that clean records never pay for a look at theirs."""
+        return self._shapes(None)
+
+    def _shapes(self, keys: tuple[str, ...] | None) -> _Shapes:
+        """Decoders for records that spell their fields as `keys` do."""
+        spelt = {name: name for name in self._fields}
+        if keys:
+            usable = [key for key in keys if not UNFIT_KEY.search(key)]
+            spelt |= {name: usable[at] for name, at in match_columns(usable, self._fields.values()).items()}
+        if len(set(spelt.values())) < len(spelt):
+            raise FormatError("a key could be either of two fields; spell the keys as the model does")
+        record = msgspec.defstruct(
+            "Record",
+            self._members,
+            rename={self._attributes[name]: key for name, key in spelt.items()},
+            forbid_unknown_fields=keys is None,
+            kw_only=True,
+            gc=False,
+        )
+        return _Shapes(record, {key: self._fields[name] for name, key in spelt.items()})
+
+    def _decode(self, shape: Shape, body: bytes, first_line: int = 1) -> list[Any]:
+        return _decoded(lambda text: self._typed(shape, text), body, first_line)
+
+    def _typed(self, shape: Shape, body: bytes) -> list[Any]:
+        """The first record with a key that is not the schema's own shows how all spell their fields."""
+        shapes = self._exact
         try:
-            return shape(self._shapes, body)
+            try:
+                return shape(shapes, body)
+            except msgspec.ValidationError as error:
+                index, _, problem = _fault(error)
+                if not (unknown := UNKNOWN_KEY.fullmatch(problem)):
+                    raise
+            keys = _first_keys(body) if index == 0 else {}
+            if unknown[1] not in keys:
+                keys = KEYS.decode(shape(RAW, body)[index])
+            shapes = self._shapes_for(tuple(key for key in keys if column_key(key) in self._rules.kinds))
+            return shape(shapes, body)
         except msgspec.ValidationError as error:
-            raise self._explained(str(error), shape, body) from None
-        except RecursionError:
-            raise FormatError("the JSON is nested too deep; records are flat objects") from None
-        except (msgspec.DecodeError, UnicodeError) as error:
-            finite, replaced = (body, 0) if mended else NOT_FINITE.subn(TOO_LARGE, body, MOST_NOT_FINITE)
-            if not replaced:
-                raise FormatError(f"not valid JSON: {error}") from None
-        return self._decode(shape, finite, mended=True)
-
-    def _explained(self, message: str, shape: Shape, body: bytes) -> GreywatchError:
-        fault = FAULT.fullmatch(message)
-        assert fault is not None  # every part of the pattern is optional
-        index = int(fault["index"] or 0)
-        if missing := MISSING_KEY.fullmatch(fault["problem"]):
-            return broken(index, self._fields[missing[1]], ABSENT)
-        if fault["key"] not in self._fields:
-            return RecordError(index, None, f"must be a JSON object of fields ({fault['problem']})")
-        field = self._fields[fault["key"]]
-        if "out of range" in fault["problem"]:
-            return broken(index, field, b"NaN, infinite or too large")
-        return broken(index, field, _value_at(shape, body, index, field))
+            raise _explained(error, shapes.fields, shape, body) from None
 
 
-def _value_at(shape: Shape, body: bytes, index: int, field: Field) -> bytes:
-    """The JSON text of one value, to show in an error."""
-    probe = msgspec.defstruct("Probe", [("value", msgspec.Raw)], rename={"value": field.name}, gc=False)
+def untyped(body: bytes, lines: bool, first_line: int = 1) -> list[dict[str, Any]]:
+    """Records with every key that they have, unchecked."""
+    shape = _Shapes.lines if lines else _Shapes.document
+
+    def decode(text: bytes) -> list[Any]:
+        try:
+            return shape(UNTYPED, text)
+        except msgspec.ValidationError as error:
+            raise _explained(error, {}, shape, text) from None
+
+    return _decoded(decode, body.removeprefix(BOM), first_line)
+
+
+def line_of(block: bytes, first_line: int, index: int) -> str:
+    """Where a block of JSON Lines has one of its records."""
+    filled = [number for number, line in enumerate(block.split(b"\n"), first_line) if line.strip()]
+    return f"line {filled[index]}" if index < len(filled) else ""
+
+
+def _decoded(
+    decode: Callable[[bytes], list[Any]], body: bytes, first_line: int, mend: bool = True
+) -> list[Any]:
     try:
-        return bytes(memoryview(shape(_Shapes(probe), body)[index].value)[:100])
-    except (msgspec.DecodeError, UnicodeError, RecursionError):  # another fault, further on
-        return b"not valid"
+        return decode(body)
+    except RecursionError:
+        raise FormatError("the JSON is nested too deep; records are flat objects") from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        quoted, count = BARE_WORD.subn(_in_quotes, body, MOST_BARE_WORDS) if mend else (body, 0)
+        if not count:
+            byte = BYTE.search(str(error))
+            place = f" at line {first_line + body.count(10, 0, int(byte[1]))}" if byte else ""
+            raise FormatError(f"not valid JSON{place}: {error}") from None
+    return _decoded(decode, quoted, first_line, mend=False)
+
+
+def _in_quotes(word: re.Match[bytes]) -> bytes:
+    return b'%b"%b"' % word.groups()
+
+
+def _first_keys(body: bytes) -> Mapping[str, Any]:
+    """Those of the first object that holds no other, which is nearly always the first record."""
+    end = body.find(b"}") + 1
+    try:
+        return KEYS.decode(body[body.rfind(b"{", 0, end) : end])
+    except msgspec.DecodeError:
+        return {}
+
+
+def _fault(error: msgspec.ValidationError) -> tuple[int, str | None, str]:
+    """The record, the key and the problem."""
+    fault = FAULT.fullmatch(str(error))
+    assert fault is not None  # every part of the pattern is optional
+    return int(fault["index"] or 0), fault["key"], fault["problem"]
+
+
+def _explained(
+    error: msgspec.ValidationError, fields: Mapping[str, Field], shape: Shape, body: bytes
+) -> RecordError:
+    index, key, problem = _fault(error)
+    if missing := MISSING_KEY.fullmatch(problem):
+        return broken(index, fields[missing[1]], ABSENT)
+    if key is None or key not in fields:
+        return RecordError(index, None, f"must be a JSON object of fields ({problem})")
+    try:
+        value = bytes(memoryview(KEYS.decode(shape(RAW, body)[index])[key])[:100])
+    except (msgspec.ValidationError, KeyError):
+        value = b"not valid"
+    return broken(index, fields[key], value)
 
 
 def _plain(value: Any) -> Any:

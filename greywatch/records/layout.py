@@ -1,14 +1,15 @@
-"""Finds how a delimited text file is laid out: its delimiter, header, first record and decimal mark."""
+"""Finds how a delimited text file is laid out: its delimiter, header and first record."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import takewhile
 
-from greywatch import kdd99
+from greywatch import kdd99, unsw
 from greywatch.errors import FormatError
-from greywatch.records.rules import fold
+from greywatch.records.rules import column_key
 
 DELIMITERS = ",;\t|"
 SAMPLE_LINES = 40  # the header must be among the first of these
@@ -17,8 +18,7 @@ SAMPLE_LINES = 40  # the header must be among the first of these
 KDD_COLUMNS = (*kdd99.SCHEMA.names, "label", "difficulty")
 
 NUMBER = re.compile(r"\s*[-+]?[\d.,]+(e[-+]?\d+)?\s*", re.I)
-DECIMAL = re.compile(r"\s*-?\d+([.,])\d+(e[-+]?\d+)?\s*", re.I)
-GROUPED = re.compile(r"\s*-?[1-9]\d{0,2}[.,]\d{3}\s*")  # 1,234 may be a thousand and more, or one and a bit
+ADDRESS = re.compile(r"\s*(\d+(\.\d+){3}|[\da-f]*:[\da-f:.]+)\s*", re.I)
 ARFF_ATTRIBUTE = re.compile(r"""^[ \t]*@attribute[ \t]+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.I | re.M)
 ARFF_DATA = re.compile(rb"^[ \t]*@data[ \t\r]*\n", re.I | re.M)
 
@@ -29,20 +29,20 @@ class Layout:
     delimiter: str = ","
     start: int = 0  # bytes before the first record
     header: bytes = b""
-    decimal_comma: bool = False
+    comment: bytes = b""  # what starts a line that is no record
 
 
 def find_layout(head: bytes, known: Collection[str]) -> Layout:
-    """`head` is the start of the file; `known` holds folded names that mark a line as the header."""
-    if b"\0" in head:
-        raise FormatError("not UTF-8 text, nor Parquet or Arrow; save it as UTF-8 CSV or JSON")
+    """`head` is the start of the file; `known` holds the `column_key`s that mark a line as the header."""
+    lines = head.split(b"\n", SAMPLE_LINES)[:SAMPLE_LINES]
+    if b"\0" in lines[0] or (b"\0" in head and head.count(0) > head.count(b"\n")):
+        raise FormatError("not UTF-8 text, nor a workbook, Parquet or Arrow; save it as UTF-8 CSV or JSON")
     if b"@" in head and (data := ARFF_DATA.search(head)):
-        attributes = ARFF_ATTRIBUTE.findall(_text(head[: data.start()]))
-        return Layout(["".join(groups) for groups in attributes], start=data.end())
-    lines = head.splitlines(keepends=True)[:SAMPLE_LINES]
-    plain = _cells(lines[0], ",") if lines else []
-    if len(plain) > 1 and sum(fold(cell) in known for cell in plain) > len(plain) / 2:
-        return Layout([cell.strip() for cell in plain], start=len(lines[0]), header=lines[0])
+        attributes = ARFF_ATTRIBUTE.findall(head[: data.start()].decode())
+        return Layout(["".join(groups) for groups in attributes], start=data.end(), comment=b"%")
+    plain = _cells(lines[0], ",")
+    if len(plain) > 1 and _count_known(plain, known) > len(plain) / 2:
+        return Layout([cell.strip() for cell in plain], start=len(lines[0]) + 1, header=lines[0])
 
     tables = {delimiter: [_cells(line, delimiter) for line in lines] for delimiter in DELIMITERS}
     delimiter = max(tables, key=lambda candidate: _regularity(tables[candidate]))
@@ -50,29 +50,36 @@ def find_layout(head: bytes, known: Collection[str]) -> Layout:
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if not any(filled):
         raise FormatError("there are no records: it is empty")
-    matches = [sum(fold(cell) in known for cell in row) for row in rows]
-    first = next(number for number, count in enumerate(filled) if count > max(filled) / 2)
-    if _is_kdd_record(rows[first]):
-        extra = (f"column {place + 1}" for place in range(len(KDD_COLUMNS), len(rows[first])))
-        names, header = [*KDD_COLUMNS, *extra][: len(rows[first])], b""
-    else:
-        first = matches.index(max(matches)) if any(matches) else first
-        names, header = [cell.strip() for cell in rows[first]], lines[first]
-        if sum(bool(NUMBER.fullmatch(name)) for name in names) > len(names) / 2 and not any(matches):
-            raise FormatError(
-                f"line {first + 1} is not a header, and its {len(names)} columns are not KDD99's 41 fields; "
-                "add a line of column names"
-            )
-    start = sum(map(len, lines[:first])) + len(header)
-    return Layout(names, delimiter, start, header, _has_decimal_commas(rows[first:]))
+    wide = [number for number, count in enumerate(filled) if count > max(filled) / 2]
+    if names := _published_names(rows[wide[0]]):
+        return Layout(names, delimiter, sum(len(line) + 1 for line in lines[: wide[0]]))
+    header = _header_among(rows, wide, known)
+    start = sum(len(line) + 1 for line in lines[: header + 1])
+    return Layout([cell.strip() for cell in rows[header]], delimiter, start, lines[header])
 
 
-def _text(content: bytes) -> str:
-    return content.decode(errors="replace")
+def _header_among(rows: list[list[str]], wide: list[int], known: Collection[str]) -> int:
+    """The row with the most known names. Failing that, the most varied one above the first numbers."""
+    numbers = [sum(bool(NUMBER.fullmatch(cell)) for cell in row) for row in rows]
+    scores = [_count_known(row, known) - count for row, count in zip(rows, numbers, strict=True)]
+    if max(scores) > 0:
+        return scores.index(max(scores))
+    above = list(takewhile(lambda number: not numbers[number], wide)) or wide[:1]
+    header = max(above, key=lambda number: len({cell.strip() for cell in rows[number]} - {""}))
+    if numbers[header] > len(rows[header]) / 2 and _count_known(rows[header], known) < 2:
+        raise FormatError(
+            f"line {header + 1} is not a header, and its {len(rows[header])} columns are neither KDD99's "
+            "41 fields nor UNSW-NB15's 49; add a line of column names"
+        )
+    return header
+
+
+def _count_known(row: list[str], known: Collection[str]) -> int:
+    return sum(column_key(cell) in known for cell in row)
 
 
 def _cells(line: bytes, delimiter: str) -> list[str]:
-    return next(csv.reader([_text(line)], delimiter=delimiter), [])
+    return next(csv.reader([line.decode(errors="replace")], delimiter=delimiter), [])
 
 
 def _regularity(rows: list[list[str]]) -> tuple[int, int]:
@@ -81,13 +88,19 @@ def _regularity(rows: list[list[str]]) -> tuple[int, int]:
     return max(((lines, width) for width, lines in widths.items()), default=(0, 0))
 
 
-def _is_kdd_record(row: list[str]) -> bool:
+def _published_names(row: list[str]) -> list[str] | None:
+    """The columns of the data set, published with no header, that this row is a record of."""
     numeric = [bool(NUMBER.fullmatch(cell)) for cell in row]
-    fields = len(kdd99.SCHEMA.fields)
-    names_follow_duration = not any(numeric[1:4])
-    return len(row) >= fields and names_follow_duration and sum(numeric[:fields]) > fields / 2
-
-
-def _has_decimal_commas(rows: list[list[str]]) -> bool:
-    decimals = (DECIMAL.fullmatch(cell) for row in rows for cell in row if not GROUPED.fullmatch(cell))
-    return {match[1] for match in decimals if match} == {","}
+    width = len(kdd99.SCHEMA.fields)
+    if len(row) < width or sum(numeric[:width]) <= width / 2:
+        return None
+    names: tuple[str, ...]
+    if not any(numeric[1:4]):  # three names follow the duration
+        names = KDD_COLUMNS
+    elif ADDRESS.fullmatch(row[0]) and ADDRESS.fullmatch(row[2]) and not any(numeric[4:6]):
+        names = unsw.RAW_COLUMNS
+        if len(row) < len(names) - 2 or any(row[len(names) :]):  # only the two labels may be left off
+            return None
+    else:
+        return None
+    return [*names, *(f"column {place + 1}" for place in range(len(names), len(row)))][: len(row)]

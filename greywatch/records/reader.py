@@ -1,26 +1,26 @@
 """The one way in for records: files, request bodies and data frames become checked batches."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
-from typing import Any, BinaryIO, TypeVar
+from functools import partial
+from typing import Any, BinaryIO
 
-import msgspec
 import pyarrow as pa
 
-from greywatch.errors import FormatError, RecordError
-from greywatch.records import ipc
-from greywatch.records.columns import ColumnChecker, match_columns
+from greywatch.errors import FormatError
+from greywatch.records import ipc, json_records
+from greywatch.records.columns import ColumnChecker, without_twins
 from greywatch.records.delimited import read_delimited
 from greywatch.records.json_records import JsonDecoder
-from greywatch.records.rules import Records, Rules
+from greywatch.records.parts import BATCH_ROWS as BATCH_ROWS
+from greywatch.records.parts import Part, in_turn, ready
+from greywatch.records.rules import Records, Rules, column_key
 from greywatch.records.streams import BOM, blocks
 
-BATCH_ROWS = 16384
-JSON_START = re.compile(rb"\s*(\{|\[\s*[{\]])")
-JSON_LINES = re.compile(rb"\s*\{.*\}\s*\n\s*\{")
-
-Piece = TypeVar("Piece")
+# A comment or a code fence above it is still JSON gone wrong, and is better reported as that.
+JSON_START = re.compile(rb"\s*((//|```)[^\n]*\n\s*)?(\{|\[\s*[{\]])")
+JSON_LINES = re.compile(rb"\s*\{.*\}[ \t]*[\r\n]\s*\{")
 
 
 class Form(Enum):
@@ -57,15 +57,19 @@ class RecordReader:
 
     def read(self, stream: BinaryIO, form: Form) -> Iterator[Records]:
         if form is Form.JSON:
-            return _in_turn(_sliced([self._json.document(stream.read())]), self._json.records)
+            return in_turn([ready(self._json.document(stream.read()))], self._json.records)
         if form is Form.JSON_LINES:
-            return _in_turn(blocks(stream), lambda block: self._json.records(self._json.lines(block)))
+            parts = (
+                Part(partial(self._json.lines, block, line), partial(json_records.line_of, block, line))
+                for line, block in blocks(stream)
+            )
+            return in_turn(parts, self._json.records)
         if form is Form.CSV:
-            return self.batches(read_delimited(stream, self.rules.schema))
+            return in_turn(read_delimited(stream, self.rules), self._check)
         return self.batches(read_columnar(stream, form))
 
     def batches(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Records]:
-        return _in_turn(_sliced(batches), self._check)
+        return in_turn(map(ready, batches), self._check)
 
     def table(self, data: Any) -> Iterator[Records]:
         """A pandas frame, an Arrow table or batch, one record as a mapping, or a list of those."""
@@ -75,18 +79,23 @@ class RecordReader:
             return self.batches(data.to_batches() or [pa.RecordBatch.from_pylist([], data.schema)])
         if isinstance(data, Mapping | list | tuple):
             records = [data] if isinstance(data, Mapping) else data
-            return _in_turn(_sliced([self._json.objects(records)]), self._json.records)
+            return in_turn([ready(self._json.objects(records))], self._json.records)
         if not hasattr(data, "iloc") or not hasattr(data, "columns"):
             raise TypeError(
                 f"records come as a DataFrame, an Arrow table or dicts, not as {type(data).__name__}"
             )
-        wanted = (*self.rules.schema.names, *(field.name for field in self.rules.context))
-        labels = list(data.columns)
-        places = match_columns([str(label) for label in labels], wanted)
-        return self.batches([pa.record_batch({name: _arrow(data[labels[p]]) for name, p in places.items()})])
+        known = [
+            (str(name), cells) for name, cells in data.items() if column_key(str(name)) in self.rules.kinds
+        ]
+        return self.batches(
+            [pa.record_batch([_arrow(cells) for _, cells in known], names=[name for name, _ in known])]
+        )
 
     def _check(self, batch: pa.RecordBatch) -> Records:
         checker = self._last_checker
+        if checker is None or checker.schema != batch.schema:
+            names = [name.strip() for name in batch.schema.names if column_key(name) in self.rules.kinds]
+            batch = without_twins(batch, names)
         if checker is None or checker.schema != batch.schema:
             checker = self._last_checker = ColumnChecker(self.rules, batch.schema)
         return checker.check(batch)
@@ -112,17 +121,13 @@ def read_columnar(stream: BinaryIO, form: Form) -> Iterator[pa.RecordBatch]:
 def read_table(stream: BinaryIO, form: Form) -> Iterator[pa.RecordBatch]:
     """Every column of a file, unchecked: for training, which has no schema yet."""
     if form is Form.CSV:
-        return read_delimited(stream, None)
+        return in_turn(read_delimited(stream, None), lambda batch: batch)
     if form not in (Form.JSON, Form.JSON_LINES):
-        return read_columnar(stream, form)
-    body = stream.read().removeprefix(BOM)
-    try:
-        rows = msgspec.json.decode(body) if form is Form.JSON else msgspec.json.Decoder().decode_lines(body)
-        rows = msgspec.convert(
-            rows.get("records", [rows]) if isinstance(rows, dict) else rows, list[dict[str, Any]]
+        return in_turn(
+            map(ready, read_columnar(stream, form)),
+            lambda batch: without_twins(batch, [name.strip() for name in batch.schema.names]),
         )
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise FormatError(f"not valid JSON records: {error}") from None
+    rows = json_records.untyped(stream.read(), lines=form is Form.JSON_LINES)
     names = dict.fromkeys(name for row in rows for name in row)
     return iter([pa.record_batch({name: _arrow([row.get(name) for row in rows]) for name in names})])
 
@@ -134,22 +139,3 @@ def _arrow(column: Any) -> pa.Array:
     except (pa.ArrowException, OverflowError):
         array = pa.array([None if value is None else str(value) for value in column], pa.string())
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-
-
-def _sliced(pieces: Iterable[Any]) -> Iterator[Any]:
-    for piece in pieces:
-        if len(piece) <= BATCH_ROWS:
-            yield piece
-        else:
-            yield from (piece[start : start + BATCH_ROWS] for start in range(0, len(piece), BATCH_ROWS))
-
-
-def _in_turn(pieces: Iterable[Piece], check: Callable[[Piece], Records]) -> Iterator[Records]:
-    before = 0
-    for piece in pieces:
-        try:
-            records = check(piece)
-        except RecordError as error:
-            raise error.after(before) from None
-        before += len(records.values)
-        yield records

@@ -1,11 +1,13 @@
 """What a model asks of a record, and the wording for a record that falls short."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from greywatch.encoding import UNKNOWN, Values
 from greywatch.errors import RecordError
@@ -16,6 +18,8 @@ ABSENT = object()
 INVALID = -1.0  # the code of a name that its field does not allow
 SHOWN_CHARACTERS = 40
 LONGEST_FOLDED = 1000  # a longer name matches only as it is spelt; folding can make text 18 times as long
+WORD_BREAKS = str.maketrans("", "", " _-.\n")
+WRAPPED = re.compile(r"""b?(['"])(.*)\1""")  # as ARFF, a padded CSV and Python's bytes leave a name
 
 
 class Records(NamedTuple):
@@ -33,6 +37,20 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
+def column_key(name: str) -> str:
+    """A column's name also matches however its words are joined: "Src Bytes", "srcBytes", "src.bytes"."""
+    return fold(name).translate(WORD_BREAKS) if len(name) <= LONGEST_FOLDED else name
+
+
+def column_keys(field: Field) -> list[str]:
+    return [column_key(name) for name in (field.name, *field.aliases)]
+
+
+def takes_infinity(field: Field) -> bool:
+    """Flow meters divide by zero. In such a field the result is missing; a bound makes it an error."""
+    return field.kind == "number" and field.nullable and field.low is None and field.high is None
+
+
 class Vocabulary(dict[str | None, float]):
     """Maps a category's names to codes. It never grows, whatever names it is asked for."""
 
@@ -41,12 +59,16 @@ class Vocabulary(dict[str | None, float]):
         self.update({name: code for code, name in enumerate(known, start=1)})
         self._folded = {fold(name): code for name, code in self.items() if name is not None}
         self._folded[""] = self[None] = float("nan")
+        self._folded.setdefault("nan", float("nan"))
         self._otherwise = INVALID if field.values else UNKNOWN
 
     def __missing__(self, name: str) -> float:
         if len(name) > LONGEST_FOLDED:
             return self._otherwise
-        return self._folded.get(folded := fold(name), self._folded.get(folded.rstrip("."), self._otherwise))
+        folded = fold(name)
+        if folded not in self._folded:
+            folded = (wrapped[2] if (wrapped := WRAPPED.fullmatch(folded)) else folded).rstrip(".\0")
+        return self._folded.get(folded, self._otherwise)
 
 
 class Rules:
@@ -58,7 +80,19 @@ class Rules:
         self.schema = schema
         self.needed = schema.select(needed)
         self.spare = tuple(field for field in schema.fields if field.name not in needed)
-        self.context = tuple(field for field in (*CONTEXT, SRC_PACKETS) if field.name not in schema.names)
+        taken = {key for field in schema.fields for key in column_keys(field)}
+        self.context = tuple(
+            replace(field, aliases=tuple(alias for alias in field.aliases if column_key(alias) not in taken))
+            for field in (*CONTEXT, SRC_PACKETS)
+            if column_key(field.name) not in taken
+        )
+        # By `column_key`, what text must become: a float, a number too exact for one, or nothing else.
+        self.kinds = {
+            key: "text" if field.kind in ("category", "address") else kind
+            for fields, kind in ((self.context, "numeral"), (schema.fields, "number"))
+            for field in fields
+            for key in column_keys(field)
+        }
         self.vocabularies = {
             field.name: Vocabulary(field, vocabularies.get(field.name, ()))
             for field in schema.fields
@@ -67,10 +101,10 @@ class Rules:
 
 
 def broken(index: int, field: Field, value: Any) -> RecordError:
-    return RecordError(index, field.name, f"is {_shown(value)}; it must be {field.rule}")
+    return RecordError(index, field.name, f"is {shown(value)}; it must be {field.rule}")
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     if value is ABSENT:
         return "missing"
     if value is None or value == "":

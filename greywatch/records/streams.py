@@ -9,8 +9,9 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, TextIO, cast
 
+import numpy as np
 import pyarrow as pa
 
 from greywatch.errors import FormatError, GreywatchError, LimitError, RecordError
@@ -82,20 +83,34 @@ def open_file(path: Path) -> Iterator[tuple[bytes, BinaryIO]]:
         raise FormatError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
 
-def blocks(stream: BinaryIO, quoted: bool = False) -> Iterator[bytes]:
-    """At least one block. With `quoted`, a line break between double quotes ends none."""
-    block = stream.read(BLOCK_BYTES).removeprefix(BOM)
-    while True:
-        pieces, spare = [block], MAX_LINE_BYTES
-        inside = quoted and block.count(b'"') % 2
-        while line := stream.readline(MAX_LINE_BYTES):
-            if len(line) == MAX_LINE_BYTES:
-                raise LimitError(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB")
-            pieces.append(line)
-            spare -= len(line)
-            inside ^= quoted and line.count(b'"') % 2
-            if not inside or spare < 0:  # a lone quote within a cell is only text
-                break
-        yield b"".join(pieces)
-        if not (block := stream.read(BLOCK_BYTES)):
+def blocks(stream: BinaryIO, quoted: bool = False) -> Iterator[tuple[int, bytes]]:
+    """At least one block of valid UTF-8, each with the number of its first line. Every line ends in LF.
+
+    With `quoted`, a line break between double quotes ends no block.
+    """
+    text = io.TextIOWrapper(stream, "utf-8", errors="replace")
+    try:
+        number, start = 1, text.read(BLOCK_BYTES)
+        while True:
+            # Files joined end to end have a byte order mark each.
+            block = "".join([start, *_rest_of_row(text, start, quoted)]).replace("\ufeff", "").encode()
+            yield number, block
+            if not (start := text.read(BLOCK_BYTES)):
+                return
+            number += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+    finally:
+        if not text.closed:
+            text.detach()  # or it would close the caller's stream
+
+
+def _rest_of_row(text: TextIO, start: str, quoted: bool) -> Iterator[str]:
+    spare = MAX_LINE_BYTES
+    inside = quoted and '"' in start and start.count('"') % 2
+    while line := text.readline(MAX_LINE_BYTES):
+        if len(line) == MAX_LINE_BYTES:
+            raise LimitError(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB")
+        yield line
+        spare -= len(line)
+        inside ^= quoted and line.count('"') % 2
+        if not inside or spare < 0:  # a lone quote within a cell is only text
             return

@@ -29,7 +29,10 @@ def test_each_format_gives_a_verdict_per_record_in_order(greywatch, flows, examp
 
 def test_bad_input_exits_2_with_one_line(greywatch, flows):
     flows.write_text(flows.read_text().replace(",260,", ",-260,"))
-    for path, cause in ((flows, 'flows.csv: record 0: "src_bytes" is -260'), ("absent.csv", "absent.csv")):
+    for path, cause in (
+        (flows, 'flows.csv: line 2, record 0: "src_bytes" is -260'),
+        ("absent.csv", "absent.csv"),
+    ):
         result = greywatch("classify", path)
         assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (2, "", 1)
         assert cause in result.stderr

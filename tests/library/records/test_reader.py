@@ -102,6 +102,13 @@ def test_null_is_missing_where_the_schema_allows_it(write):
 
 
 @every_form
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), -float("inf")])
+def test_infinity_is_missing_in_a_nullable_number_with_no_bounds(write, value):
+    values = read(write([GOOD, GOOD | {"gap s": value, "note": 'a "b": NaN}'}]))
+    np.testing.assert_equal(values, [VALUES, [*VALUES[:5], np.nan]])
+
+
+@every_form
 def test_a_boolean_may_be_true(write):
     assert read(write([GOOD | {"open": True}])) == [VALUES]
 
@@ -117,7 +124,6 @@ def test_a_boolean_may_be_true(write):
         ("rate", 1.01),
         ("open", 2),
         ("open", 0.5),
-        ("gap s", float("inf")),
         ("spare", 10),
         ("spare", float("nan")),
         ("service", None),
@@ -139,7 +145,8 @@ def test_a_bad_value_names_its_record_and_field(write, field, value):
 @every_form
 def test_the_message_gives_the_value_and_the_rule(write):
     with pytest.raises(
-        RecordError, match=r'^record 40000: "size" is -3; it must be a whole number, 0 or more$'
+        RecordError,
+        match=r'^(line 4000[12], )?record 40000: "size" is -3; it must be a whole number, 0 or more$',
     ):
         read(write([GOOD] * 40_000 + [GOOD | {"size": -3}]))
 
@@ -209,10 +216,9 @@ def test_kdd99_files_need_no_header(tail):
     ("content", "message"),
     [
         (f"{HEADER}\n{ROW}\n{ROW[:-2]}\n".encode(), "record 1: has 6 columns where the file has 7"),
-        (f"{HEADER},size\n{ROW},1\n".encode(), '2 columns are named "size"'),
         (
-            f"{HEADER}\n{ROW}\n".replace(",", ";").replace(".", ",").replace("1500", "1.500").encode(),
-            "thousands",
+            f"{HEADER},SIZE\n{ROW},1\n".title().replace("Size", "SIZE", 1).encode(),
+            '2 columns are named "size"',
         ),
         (f"{HEADER}\n{ROW}\n".encode("utf-16"), "not UTF-8"),
         (b"1,2,3\n4,5,6\n", "line 1 is not a header"),
