@@ -17,14 +17,13 @@ def checked(token: str, source: object) -> str:
     return token
 
 
-def read_tokens(path: Path, option: str) -> list[str]:
-    """One a line, and at least one."""
+def read_tokens(path: Path, called: str) -> list[str]:
+    """One a line, and at least one. A path that fails may be a token, so the error has `called` for it."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(LARGEST_FILE + 1)
     except OSError as error:
-        # The name is left out, since it may be the token itself, given to the wrong option.
-        raise GreywatchError(f"cannot read the file that {option} names: {error.strerror}") from None
+        raise GreywatchError(f"cannot read {called}: {error.strerror}") from None
     if len(text) > LARGEST_FILE:
         raise GreywatchError(f"{path} is over {LARGEST_FILE >> 10} KB, too large for a file of tokens")
     return [checked(line, path) for line in [line for line in text.splitlines() if line.strip()] or [""]]

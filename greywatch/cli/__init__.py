@@ -1,12 +1,12 @@
 """The `greywatch` command. Each command imports what it needs when called, so that `--help` is instant."""
 
-import logging
 import sys
 
 import typer
 
-from greywatch.cli import classify, demo, detect, flows, learn, sensor, serve, train
+from greywatch.cli import classify, demo, detect, flows, learn, notify, sensor, serve, train
 from greywatch.errors import GreywatchError
+from greywatch.logs import start_daemon_logging, start_logging
 
 app = typer.Typer(
     help="Real-time network intrusion detection.",
@@ -27,6 +27,7 @@ app.command()(detect.detect)
 app.command()(classify.image)
 app.command()(sensor.sensor)
 app.command()(sensor.resend)
+app.command()(notify.notify)
 app.command()(train.train)
 app.command()(learn.learn)
 app.command()(train.evaluate)
@@ -36,10 +37,11 @@ data.command()(train.generate)
 
 
 @app.callback()
-def _start() -> None:
-    logging.basicConfig(format="%(message)s", level=logging.WARNING)
-    for package in ("greywatch", "greywatch_sensor", "greywatch_service", "greywatch_training"):
-        logging.getLogger(package).setLevel(logging.INFO)
+def _start(context: typer.Context) -> None:
+    if context.invoked_subcommand in ("serve", "sensor"):
+        start_daemon_logging()
+    else:
+        start_logging()
 
 
 def main() -> None:

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 import httpx
-import uvicorn
 from prometheus_client import CollectorRegistry
 
 from greywatch.cli.demo_traffic import PCAP_HEADER, Packet, packets, pcap_record
@@ -26,7 +25,7 @@ from greywatch_sensor.live.stop import Stop
 from greywatch_sensor.meter import Meter
 from greywatch_sensor.settings import SensorSettings
 from greywatch_service.app import create_app
-from greywatch_service.server import listen, server_config
+from greywatch_service.server import Server, listen
 from greywatch_service.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -48,8 +47,8 @@ def run_demo(port: int | None, seconds: float | None, seed: int, stop: Stop) -> 
         running.enter_context(_service(listener, folder / "store"))
         board = _Board(running.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=30)))
         board.show()  # waits for the service
-        pages = "".join(f"\n  {url}/{page}" for page in ("incidents", "metrics", "docs"))
-        log.info("Streaming generated traffic, which reaches no network. Ctrl-C stops. Open:%s\n", pages)
+        log.info("Streaming generated traffic, which reaches no network. Ctrl-C stops.")
+        log.info("Open the console at %s/ (the API is at /docs, the metrics at /metrics)\n", url)
         with _sensor(url, folder / "spool", stop) as pipe:
             _stream(first, traffic, pipe, seconds or math.inf, board, stop)
         board.show()
@@ -98,8 +97,7 @@ def _listener(port: int | None) -> socket.socket:
 @contextmanager
 def _service(listener: socket.socket, store: Path) -> Iterator[None]:
     settings = Settings(device="cpu", data_dir=store)
-    app = create_app(settings)
-    server = uvicorn.Server(server_config(lambda: app, settings))
+    server = Server(create_app(settings), settings)
     with ThreadPoolExecutor(1, "service") as thread:
         serving = thread.submit(server.run, [listener])
         try:

@@ -37,8 +37,18 @@ AllowOption = Annotated[
     setting("--allow", "RULE", "Flows that raise no incident, as in 10.0.0.5,port=22,class=R2L; repeatable."),
 ]
 
-SyslogOption = Annotated[str | None, setting("--syslog", "ADDRESS", "Sends notices to this syslog server.")]
-WebhookOption = Annotated[list[str] | None, setting("--webhook", "URL", "Posts notices here; repeatable.")]
+EveLogOption = Annotated[
+    Path | None,
+    setting("--eve-log", "FILE", "A Suricata-style EVE JSON log of incidents; - is standard output."),
+]
+MaxEveOption = Annotated[int, setting("--max-eve-mb", "MB", "The cap on the EVE log.", min=1)]
+SyslogOption = Annotated[
+    str | None, setting("--syslog", "ADDRESS", "udp://HOST[:PORT], tcp://HOST[:PORT] or a socket's path.")
+]
+WebhookOption = Annotated[
+    list[str] | None,
+    setting("--webhook", "URL", "Where notices are posted: URL, slack+URL or alertmanager+URL; repeatable."),
+]
 PublicUrlOption = Annotated[
     str | None, setting("--public-url", "URL", "Where people reach the console, for links in notices.")
 ]

@@ -1,5 +1,6 @@
 """`greywatch serve`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,9 @@ from greywatch.cli.options import (
     AllowOption,
     Device,
     DeviceOption,
+    EveLogOption,
     HomeNetOption,
+    MaxEveOption,
     PublicUrlOption,
     SyslogOption,
     WebhookOption,
@@ -34,6 +37,9 @@ def serve(
     workers: Annotated[
         int, setting("--workers", None, "Processes; up to one a core.", min=1)
     ] = Settings.workers,
+    stop_delay: Annotated[
+        float, setting("--stop-delay", "S", "How long to serve on, not ready, after SIGTERM.", min=0)
+    ] = Settings.stop_delay,
     data_dir: Annotated[
         Path | None, setting("--data-dir", None, "Holds the database and made tokens.")
     ] = None,
@@ -49,12 +55,8 @@ def serve(
     ] = Settings.max_database_mb,
     home_net: HomeNetOption = None,
     allow: AllowOption = None,
-    eve_log: Annotated[
-        Path | None, setting("--eve-log", "FILE", "Writes incidents here as EVE JSON.")
-    ] = None,
-    max_eve_mb: Annotated[
-        int, setting("--max-eve-mb", "MB", "The cap on the EVE log.", min=1)
-    ] = Settings.max_eve_mb,
+    eve_log: EveLogOption = None,
+    max_eve_mb: MaxEveOption = Settings.max_eve_mb,
     syslog: SyslogOption = None,
     webhook: WebhookOption = None,
     digest_minutes: Annotated[
@@ -96,41 +98,46 @@ def serve(
     ] = Settings.body_timeout,
 ) -> None:
     """Run the HTTP service."""
-    from greywatch_service.server import serve
-
-    serve(
-        Settings(
-            host=host,
-            port=port,
-            models=tuple(map(str, model or ())),
-            device=device.value,
-            workers=workers,
-            data_dir=data_dir,
-            database=database,
-            home_nets=tuple(home_net or ()),
-            allow=tuple(allow or ()),
-            webhooks=tuple(webhook or ()),
-            retention_days=retention_days,
-            max_database_mb=max_database_mb,
-            eve_log=eve_log,
-            max_eve_mb=max_eve_mb,
-            syslog=syslog,
-            digest_minutes=digest_minutes,
-            max_outbox_mb=max_outbox_mb,
-            public_url=public_url,
-            send_token=send_token,
-            read_token=read_token,
-            admin_token=admin_token,
-            send_token_file=send_token_file,
-            read_token_file=read_token_file,
-            admin_token_file=admin_token_file,
-            tls_cert=tls_cert,
-            tls_key=tls_key,
-            tls_client_ca=tls_client_ca,
-            max_capture_mb=max_capture_mb,
-            max_body_mb=max_body_mb,
-            max_records=max_records,
-            max_queue_mb=max_queue_mb,
-            body_timeout=body_timeout,
-        )
+    settings = Settings(
+        host=host,
+        port=port,
+        models=tuple(map(str, model or ())),
+        device=device.value,
+        workers=workers,
+        stop_delay=stop_delay,
+        data_dir=data_dir,
+        database=database,
+        home_nets=tuple(home_net or ()),
+        allow=tuple(allow or ()),
+        webhooks=tuple(webhook or ()),
+        retention_days=retention_days,
+        max_database_mb=max_database_mb,
+        eve_log=eve_log,
+        max_eve_mb=max_eve_mb,
+        syslog=syslog,
+        digest_minutes=digest_minutes,
+        max_outbox_mb=max_outbox_mb,
+        public_url=public_url,
+        send_token=send_token,
+        read_token=read_token,
+        admin_token=admin_token,
+        send_token_file=send_token_file,
+        read_token_file=read_token_file,
+        admin_token_file=admin_token_file,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+        tls_client_ca=tls_client_ca,
+        max_capture_mb=max_capture_mb,
+        max_body_mb=max_body_mb,
+        max_records=max_records,
+        max_queue_mb=max_queue_mb,
+        body_timeout=body_timeout,
     )
+
+    from greywatch_sensor.live.stop import Interrupted
+    from greywatch_service.signals import handling_signals
+
+    with handling_signals() as signals, suppress(Interrupted):
+        with signals.stop.interruptible():
+            from greywatch_service.daemon import run_service
+        run_service(settings, signals)

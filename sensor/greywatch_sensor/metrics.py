@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from greywatch.errors import GreywatchError
 from greywatch_sensor.live.tap import Tap
-from greywatch_sensor.meter import Meter
+from greywatch_sensor.meter import Metering
 from greywatch_sensor.shipping.heartbeat import Heartbeat
 from greywatch_sensor.shipping.sender import Sender
 from greywatch_sensor.shipping.spool import Spool
@@ -23,7 +23,7 @@ PREFIX = "greywatch_sensor_"
 
 
 class SensorCollector(Collector):
-    def __init__(self, meter: Meter, taps: Sequence[Tap], spool: Spool, sender: Sender) -> None:
+    def __init__(self, meter: Metering, taps: Sequence[Tap], spool: Spool, sender: Sender) -> None:
         self._meter = meter
         self._taps = taps
         self._spool = spool

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
-import msgspec
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
@@ -18,9 +17,9 @@ from greywatch.records.reader import Form
 from greywatch_service import answers, bodies
 from greywatch_service.metrics import Metrics
 from greywatch_service.models import Models, ServedModel
-from greywatch_service.refusals import Reason, Refusal
+from greywatch_service.refusals import Reason, Refusal, respond
 from greywatch_service.store.database import StoreError
-from greywatch_service.store.recorder import Recorder
+from greywatch_service.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +51,8 @@ class Query(NamedTuple):
 
 
 class ClassifyEndpoint:
-    def __init__(self, models: Models, intake: bodies.Intake, recorder: Recorder, metrics: Metrics) -> None:
-        self._models, self._intake, self._recorder, self._metrics = models, intake, recorder, metrics
+    def __init__(self, models: Models, intake: bodies.Intake, store: Store, metrics: Metrics) -> None:
+        self._models, self._intake, self._store, self._metrics = models, intake, store, metrics
         # One thread, so that only one large body is unpacked at a time, however many are waiting.
         self._thread = ThreadPoolExecutor(1, "bodies")
         self._explaining = ThreadPoolExecutor(1, "explain")  # apart, so that it holds up no plain request
@@ -76,7 +75,7 @@ class ClassifyEndpoint:
                 await self._refuse(send, refusal)
             else:
                 self._metrics.latency.observe(time.perf_counter() - started)
-                await _respond(send, 200, media_type, content, [])
+                await respond(send, 200, media_type, content, [])
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -109,8 +108,7 @@ class ClassifyEndpoint:
             )
             ticket.hold(len(content))
         # Last, since nothing that is refused may be counted.
-        model.metrics.count(await self._recorder.record(model.detector, upload, verdicts, key))
-        model.metrics.observe_drift(codes)
+        model.metrics.count(await self._store.record(model.detector, upload, verdicts, key), codes)
         return answers.ARROW if arrow else answers.JSON, content
 
     async def _upload(
@@ -132,10 +130,8 @@ class ClassifyEndpoint:
         return await asyncio.wrap_future(self._thread.submit(read))
 
     async def _refuse(self, send: Send, refusal: Refusal) -> None:
-        self._metrics.refused[refusal.reason].inc()
-        await _respond(
-            send, refusal.reason.value, answers.JSON, msgspec.json.encode(refusal.body), refusal.headers
-        )
+        self._metrics.count_refusal(refusal.reason)
+        await refusal.send(send)
 
 
 def _query(query_string: bytes) -> Query:
@@ -157,11 +153,3 @@ def _idempotency_key(headers: Headers) -> str | None:
     if key is not None and not IDEMPOTENCY_KEY.fullmatch(key):
         raise Refusal(Reason.unreadable, "Idempotency-Key must be 1 to 200 printable ASCII characters")
     return None if key is None else key.decode()
-
-
-async def _respond(
-    send: Send, status: int, media_type: bytes, content: bytes, headers: list[tuple[bytes, bytes]]
-) -> None:
-    headers += (b"content-type", media_type), (b"content-length", b"%d" % len(content))
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": content})

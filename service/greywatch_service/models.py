@@ -1,13 +1,16 @@
 """The bundles a service has loaded."""
 
 from collections.abc import Collection
+from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel
 
 from greywatch import kdd99, live
 from greywatch.bundle import shipped
 from greywatch.detector import Detector
-from greywatch.errors import GreywatchError
+from greywatch.errors import BundleError, GreywatchError, RecordError
+from greywatch.incidents import Policy
 from greywatch_service.batching import Batcher
 from greywatch_service.metrics import Metrics, ModelMetrics
 from greywatch_service.refusals import Reason, Refusal
@@ -18,13 +21,15 @@ class ModelInfo(BaseModel):
     name: str
     default: bool
     kind: str
-    size: str
+    size: str | None  # of a VGG16
+    fingerprint: str  # changes when the weights do
     device: str
     runtime: str
     schema_name: str
     classes: list[str]
     normal_class: str
     fields: list[str]
+    meanings: dict[str, str]  # of those fields
 
 
 class ModelList(BaseModel):
@@ -33,20 +38,40 @@ class ModelList(BaseModel):
     models: list[ModelInfo]
 
 
-def load_detectors(settings: Settings) -> list[Detector]:
+def bundles_named(settings: Settings) -> Collection[str]:
     """The first is the default."""
-    threads = 1 if settings.workers > 1 else None
     models = settings.models or sorted(shipped(), key=lambda name: name != kdd99.SCHEMA.name)
     if not models:
         raise GreywatchError(
             "this installation has no model; name a bundle folder with --model, or reinstall"
         )
-    detectors = [Detector.load(model, settings.device, threads=threads) for model in models]
+    return models
+
+
+def load_detectors(settings: Settings) -> list[Detector]:
+    detectors = [_tried(model, settings) for model in bundles_named(settings)]
     names = [detector.name for detector in detectors]
     for name in names:
         if names.count(name) > 1:
             raise GreywatchError(f'two models are named "{name}"; a bundle goes by the name of its folder')
     return detectors
+
+
+def _tried(model: str, settings: Settings) -> Detector:
+    """Checksums show only that a bundle is as it was written, so it must also judge its own example."""
+    try:
+        detector = Detector.load(model, settings.device, threads=1 if settings.workers > 1 else None)
+        verdicts = detector.judge_images(detector.images(detector.manifest.example))
+        if verdicts.probabilities.shape != (1, len(detector.classes)):
+            raise ValueError("its outputs do not match its classes")
+        if not np.isfinite(verdicts.probabilities).all():
+            raise ValueError("its outputs are not numbers")
+    except Exception as error:  # each runtime has exceptions of its own
+        if isinstance(error, GreywatchError) and not isinstance(error, RecordError):
+            raise
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise BundleError(f'bundle "{Path(model).name}" cannot be run: {cause}') from error
+    return detector
 
 
 class ServedModel:
@@ -57,9 +82,27 @@ class ServedModel:
 
 
 class Models:
-    def __init__(self, detectors: list[Detector], metrics: Metrics) -> None:
-        self._by_name = {detector.name: ServedModel(detector, metrics) for detector in detectors}
-        self.default = self._by_name[detectors[0].name]
+    def __init__(self, detectors: list[Detector], policy: Policy, metrics: Metrics) -> None:
+        self._policy, self._metrics = policy, metrics
+        self._by_name: dict[str, ServedModel] = {}
+        self.replace(detectors)
+
+    def replace(self, detectors: list[Detector]) -> None:
+        """From any thread. A request keeps the model it began with, which is freed after the last of them."""
+        self._policy.check_classes(_attacks(detectors))
+        served = {}
+        for detector in detectors:
+            old = self._by_name.get(detector.name)
+            unchanged = old and old.detector.manifest == detector.manifest  # it keeps its drift reading
+            served[detector.name] = old if old and unchanged else ServedModel(detector, self._metrics)
+        self._by_name, self.default = served, served[detectors[0].name]
+        self._metrics.serving = [model.metrics for model in served.values()]
+
+    def detectors(self) -> list[Detector]:
+        return [model.detector for model in self._by_name.values()]
+
+    def attacks(self) -> list[str]:
+        return _attacks(self.detectors())
 
     def for_columns(self, names: Collection[str]) -> ServedModel:
         """The model for an Arrow stream that asks for none: a sensor's goes to the first `live` one."""
@@ -88,13 +131,21 @@ class Models:
         detector, manifest = model.detector, model.detector.manifest
         return ModelInfo(
             name=detector.name,
-            default=model is self.default,
+            default=detector.name == self.default.detector.name,
             kind=manifest.kind,
-            size=manifest.architecture.size,
+            size=manifest.architecture.size if manifest.architecture else None,
+            fingerprint=detector.fingerprint.hex(),
             device=detector.runtime.device,
             runtime=detector.runtime.name,
             schema_name=manifest.schema.name,
             classes=list(manifest.classes),
             normal_class=manifest.normal_class,
             fields=list(manifest.mask),
+            meanings={
+                field.name: field.meaning for field in manifest.schema.fields if field.name in manifest.mask
+            },
         )
+
+
+def _attacks(detectors: list[Detector]) -> list[str]:
+    return list(dict.fromkeys(name for detector in detectors for name in detector.attacks))

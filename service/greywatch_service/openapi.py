@@ -1,15 +1,22 @@
-"""Describes what FastAPI cannot see: /classify, from the loaded models' schemas, and a page of incidents."""
+"""Describes what FastAPI cannot see: /classify, from the loaded models' schemas, and who may call what."""
 
+import copy
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
 
 from greywatch.detector import Detector
 from greywatch.records import ipc
+from greywatch.records.reader import Form
 from greywatch.schema import Field
+from greywatch_service.access import roles_for
 from greywatch_service.answers import Answer
+from greywatch_service.bodies import MEDIA_TYPES
 from greywatch_service.refusals import Reason
-from greywatch_service.store.incidents import Page
+from greywatch_service.tokens import Role
 
 Json = dict[str, Any]
 
@@ -39,21 +46,46 @@ REFUSAL = {
         "field": {"type": ["string", "null"]},
     },
 }
+TEXT = {"schema": {"type": "string"}}
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 
 
-def complete(document: Json, detectors: list[Detector]) -> None:
-    (answer, page), schemas = msgspec.json.schema_components(
-        [Answer, Page], ref_template="#/components/schemas/{name}"
-    )
-    document["paths"]["/incidents"]["get"]["responses"]["200"]["content"] = {
-        "application/json": {"schema": page}
-    }
+def refused(description: str) -> Json:
+    return {"description": description, "content": {"application/json": {"schema": _ref("Refusal")}}}
+
+
+def serve(app: FastAPI, detectors: Callable[[], list[Detector]]) -> None:
+    """Adds /openapi.json. A model's example is drawn from its data, so only readers get it."""
+
+    @app.get("/openapi.json", include_in_schema=False)
+    async def describe(request: Request) -> JSONResponse:
+        document = copy.deepcopy(app.openapi())
+        _add_classify(document, detectors() if Role.read in request.auth else [])
+        _add_access(document)
+        return JSONResponse(document)
+
+
+def _add_access(document: Json) -> None:
+    scheme = {"type": "http", "scheme": "bearer", "description": "Needed once the service has tokens."}
+    document["components"]["securitySchemes"] = {"token": scheme}
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            if roles := roles_for(method.upper(), path):
+                operation["security"] = [{"token": []}]
+                operation["responses"] |= {
+                    "401": refused("There is no token, or it is not one of this service's."),
+                    "403": refused(
+                        f"The token lacks the role {' or '.join(sorted(roles))}; "
+                        "or the service has no tokens, and the request is not local."
+                    ),
+                }
+
+
+def _add_classify(document: Json, detectors: list[Detector]) -> None:
+    (answer,), schemas = msgspec.json.schema_components([Answer], ref_template="#/components/schemas/{name}")
     records = {f"Record{number or ''}": _record(detector) for number, detector in enumerate(detectors)}
-    document.setdefault("components", {}).setdefault("schemas", {}).update(
-        schemas, Refusal=REFUSAL, **records
-    )
-    refusal = {"application/json": {"schema": _ref("Refusal")}}
+    records = records or {"Record": {"type": "object", "description": "The read token shows its fields."}}
+    document["components"]["schemas"].update(schemas, Refusal=REFUSAL, **records)
     operation = {
         "summary": "Label flow records",
         "description": 'One record, an array, or `{"records": [...]}`. A refused request counts nothing.',
@@ -61,17 +93,16 @@ def complete(document: Json, detectors: list[Detector]) -> None:
         "parameters": _parameters(detectors),
         "requestBody": {
             "required": True,
-            "content": _content({"anyOf": list(map(_ref, records))}, detectors[0]),
+            "content": _content(
+                {"anyOf": list(map(_ref, records))}, detectors[0].manifest.example if detectors else None
+            ),
         },
         "responses": {
             "200": {
                 "description": "The verdicts; as an Arrow stream when Accept asks for one.",
                 "content": {"application/json": {"schema": answer}, ipc.MEDIA_TYPE: BINARY},
             },
-            **{
-                str(reason.value): {"description": text, "content": refusal}
-                for reason, text in REFUSALS.items()
-            },
+            **{str(reason.value): refused(text) for reason, text in REFUSALS.items()},
         },
     }
     document["paths"] = {"/classify": {"post": operation}, **document["paths"]}
@@ -82,8 +113,9 @@ def _ref(name: str) -> Json:
 
 
 def _parameters(detectors: list[Detector]) -> list[Json]:
+    names = {"enum": [detector.name for detector in detectors]} if detectors else {}
     return [
-        {"name": "model", "in": "query", "schema": {"type": "string", "enum": [d.name for d in detectors]}},
+        {"name": "model", "in": "query", "schema": {"type": "string", **names}},
         {"name": "probabilities", "in": "query", "schema": {"type": "boolean", "default": False}},
         {
             "name": "explain",
@@ -100,18 +132,19 @@ def _parameters(detectors: list[Detector]) -> list[Json]:
     ]
 
 
-def _content(record: Json, default: Detector) -> Json:
+def _content(record: Json, example: Json | None) -> Json:
     array = {"type": "array", "items": record}
     envelope = {"type": "object", "required": ["records"], "properties": {"records": array}}
-    example = default.manifest.example
-    csv = f"{','.join(example)}\n{','.join(map(str, example.values()))}\n"
-    text = {"type": "string"}
-    return {
-        "application/json": {"schema": {"anyOf": [record, array, envelope]}, "example": example},
-        "application/x-ndjson": {"schema": text, "example": msgspec.json.encode(example).decode() + "\n"},
-        "text/csv": {"schema": text, "example": csv},
-        ipc.MEDIA_TYPE: BINARY,
-    }
+    content: Json = {}
+    for form in dict.fromkeys(MEDIA_TYPES.values()):
+        media_type = next(name for name in MEDIA_TYPES if MEDIA_TYPES[name] is form)  # the rest are aliases
+        content[media_type] = dict(TEXT if form is Form.JSON_LINES or "text/" in media_type else BINARY)
+    content["application/json"] = {"schema": {"anyOf": [record, array, envelope]}}
+    if example:
+        content["application/json"]["example"] = example
+        content["application/x-ndjson"]["example"] = msgspec.json.encode(example).decode() + "\n"
+        content["text/csv"]["example"] = f"{','.join(example)}\n{','.join(map(str, example.values()))}\n"
+    return content
 
 
 def _record(detector: Detector) -> Json:

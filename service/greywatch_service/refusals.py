@@ -3,13 +3,19 @@
 from enum import Enum
 from typing import Any
 
+import msgspec
+from starlette.types import Send
+
 from greywatch.errors import GreywatchError, LimitError, RecordError
 
 RETRY_AFTER_SECONDS = 1
+NO_SNIFFING = (b"x-content-type-options", b"nosniff")
 
 
 class Reason(Enum):
     unreadable = 400
+    unauthorized = 401
+    forbidden = 403
     unknown_model = 404
     timeout = 408
     too_large = 413
@@ -32,4 +38,20 @@ class Refusal(Exception):
 
     @property
     def headers(self) -> list[tuple[bytes, bytes]]:
+        if self.reason is Reason.unauthorized:
+            return [(b"www-authenticate", b'Bearer realm="greywatch"')]
         return [(b"retry-after", b"%d" % RETRY_AFTER_SECONDS)] if self.reason is Reason.unavailable else []
+
+    async def send(self, send: Send) -> None:
+        await respond(
+            send, self.reason.value, b"application/json", msgspec.json.encode(self.body), self.headers
+        )
+
+
+async def respond(
+    send: Send, status: int, media_type: bytes, content: bytes, headers: list[tuple[bytes, bytes]]
+) -> None:
+    """A whole response, for the code that goes round the framework."""
+    headers += (b"content-type", media_type), (b"content-length", b"%d" % len(content)), NO_SNIFFING
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": content})

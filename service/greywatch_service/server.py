@@ -1,69 +1,85 @@
-"""Runs the application under uvicorn, in one process or several."""
+"""Runs the application under uvicorn, in one process."""
 
 import gc
-import logging
-import os
 import socket
-import tempfile
+import threading
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 
 import uvicorn
 from fastapi import FastAPI
-from uvicorn.supervisors import Multiprocess
 
 from greywatch.errors import GreywatchError
-from greywatch_service.app import create_app
-from greywatch_service.metrics import SHARED_FOLDER
+from greywatch.tls import server_context
+from greywatch_service.connections import IDLE_SECONDS, BoundedProtocol
 from greywatch_service.settings import Settings
-
-log = logging.getLogger(__name__)
 
 BACKLOG = 2048
 DRAIN_SECONDS = 30
+KEEP_ALIVE_SECONDS = 15  # longer than a sensor's pause between heartbeats
+TICKS_A_SECOND = 10  # uvicorn's
 
 
-def serve(settings: Settings) -> None:
-    """Returns when told to stop. A bad bundle, database or address is an error before any worker starts."""
-    if settings.workers == 1:
-        app = _worker_app(settings)
-        with listen(settings) as listener:
-            uvicorn.Server(server_config(lambda: app, settings)).run([listener])
-        return
-    create_app(replace(settings, device="cpu") if settings.device == "auto" else settings)
-    with tempfile.TemporaryDirectory(prefix="greywatch-metrics-") as folder, listen(settings) as listener:
-        os.environ[SHARED_FOLDER] = folder
-        Multiprocess(server_config(partial(_worker_app, settings), settings), [listener]).run()
+class Server(uvicorn.Server):
+    """`on_start` is called once requests are being answered, and `poll` ten times a second from then on."""
 
+    def __init__(
+        self,
+        app: FastAPI,
+        settings: Settings,
+        on_start: Callable[[], None] = lambda: None,
+        poll: Callable[["Server"], None] = lambda server: None,
+    ) -> None:
+        tls = settings.tls_cert and server_context(
+            settings.tls_client_ca, settings.tls_cert, settings.tls_key
+        )
+        config = uvicorn.Config(
+            app,
+            http=BoundedProtocol,
+            ws="none",
+            lifespan="on",
+            workers=1,
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            backlog=BACKLOG,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_lame_duck=settings.stop_delay,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+            ssl_context_factory=(lambda config, default: tls) if tls else None,
+        )
+        super().__init__(config)
+        self._state, self._on_start, self._poll = app.state, on_start, poll
 
-def _worker_app(settings: Settings) -> FastAPI:
-    app = create_app(settings)
-    gc.freeze()  # the collector need not walk the libraries' objects between requests
-    return app
+    def reload_models(self) -> None:
+        """Returns at once; the log has the outcome."""
+        threading.Thread(target=self._state.reloader.attempt, name="reload").start()
 
+    async def main_loop(self) -> None:
+        gc.freeze()  # the collector need not walk the libraries' objects between requests
+        self._on_start()
+        await super().main_loop()
 
-def server_config(factory: Callable[[], FastAPI], settings: Settings) -> uvicorn.Config:
-    return uvicorn.Config(
-        factory,
-        factory=True,
-        workers=settings.workers,
-        ws="none",
-        log_level="warning",
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        backlog=BACKLOG,
-        timeout_graceful_shutdown=DRAIN_SECONDS,
-    )
+    async def on_tick(self, counter: int) -> bool:
+        self._poll(self)
+        self._state.metrics.sample()
+        if counter % (IDLE_SECONDS * TICKS_A_SECOND) == 0:
+            for connection in list(self.server_state.connections):
+                assert isinstance(connection, BoundedProtocol)
+                connection.close_if_idle()
+        return await super().on_tick(counter)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._state.stopping = True
+        await super().shutdown(sockets)
 
 
 def listen(settings: Settings) -> socket.socket:
-    ipv6 = ":" in settings.host
     try:
         listener = socket.create_server(
             (settings.host, settings.port),
-            family=socket.AF_INET6 if ipv6 else socket.AF_INET,
+            family=socket.AF_INET6 if ":" in settings.host else socket.AF_INET,
             backlog=BACKLOG,
         )
     except OSError as error:
@@ -71,6 +87,4 @@ def listen(settings: Settings) -> socket.socket:
             f"cannot listen on {settings.host} port {settings.port}: {error.strerror}"
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    host = f"[{settings.host}]" if ipv6 else settings.host
-    log.info("Greywatch is listening on http://%s:%d", host, listener.getsockname()[1])
     return listener

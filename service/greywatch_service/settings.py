@@ -1,7 +1,10 @@
 """The service's settings. `greywatch serve` fills them from its options and from GREYWATCH_* variables."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, fields
 from pathlib import Path
+
+from greywatch.errors import GreywatchError
 
 MB = 1 << 20
 
@@ -13,6 +16,7 @@ class Settings:
     models: tuple[str, ...] = ()  # empty for all the shipped ones
     device: str = "auto"
     workers: int = 1
+    stop_delay: float = 0.0  # seconds of serving, while not ready, after a signal to stop
     public_url: str | None = None  # where people reach the console, for links in notices
 
     home_nets: tuple[str, ...] = ()  # empty for the private ranges and each sensor's own addresses
@@ -45,3 +49,16 @@ class Settings:
     max_queue_mb: int = 256
     max_capture_mb: int = 256
     body_timeout: float = 60.0
+
+    def __post_init__(self) -> None:
+        if not self.tls_cert and (self.tls_key or self.tls_client_ca):
+            raise GreywatchError("--tls-key and --tls-client-ca need --tls-cert")
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if isinstance(value, float) and not math.isfinite(value):
+                raise GreywatchError(f"--{setting.name.replace('_', '-')} is {value}; it must be a number")
+
+    @property
+    def secrets(self) -> list[str]:
+        """Webhooks' addresses, which are their passwords. Tokens are known to `Tokens`."""
+        return [webhook.partition("://")[2] for webhook in self.webhooks if webhook.strip("/").count("/") > 2]

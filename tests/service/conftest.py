@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partialmethod
 
 import pytest
 from fastapi.testclient import TestClient
@@ -9,6 +10,15 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from greywatch_service.app import create_app
 from greywatch_service.settings import Settings
+
+
+@pytest.fixture(autouse=True, scope="session")
+def clients_are_local():
+    """A TestClient's own Host and address are made-up names, which the service rightly takes for foreign."""
+    local = partialmethod(TestClient.__init__, base_url="http://127.0.0.1", client=("127.0.0.1", 50000))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TestClient, "__init__", local)
+        yield
 
 
 @pytest.fixture
@@ -58,7 +68,7 @@ def serving(tmp_path):
         ]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as process:
             try:
-                urls = (re.search(r"http://\S+", line) for line in process.stderr)
+                urls = (re.search(r"https?://\S+", line) for line in process.stderr)
                 yield process, next(url[0] for url in urls if url)
             finally:
                 process.terminate()

@@ -8,7 +8,7 @@ from greywatch import Detector
 from greywatch.bundle import load_bundle, save_bundle
 from greywatch.drift import Familiar
 from greywatch_service.app import create_app
-from greywatch_service.drift import DriftGauge
+from greywatch_service.drift import Drift
 from greywatch_service.settings import Settings
 
 
@@ -53,12 +53,11 @@ def test_each_model_shows_its_own_share_and_refused_requests_count_for_nothing(k
 
 def test_every_worker_gives_the_share_of_all_their_records(knowing, examples, tmp_path):
     detector = Detector.load(knowing("narrow", examples["normal"]), "cpu")
-    workers = [DriftGauge(str(tmp_path)) for _ in range(3)]
-    first, second, _ = (worker.watch(detector) for worker in workers)
-    first(codes_of(detector, [examples["normal"]] * 9000))
-    second(codes_of(detector, [examples["DoS"]] * 1000))
+    workers = [Drift(detector, str(tmp_path)) for _ in range(3)]
+    workers[0].observe(codes_of(detector, [examples["normal"]] * 9000))
+    workers[1].observe(codes_of(detector, [examples["DoS"]] * 1000))
     for worker in workers:
-        assert next(worker.collect()).samples[0].value == pytest.approx(0.1, abs=0.005)
+        assert worker.share() == pytest.approx(0.1, abs=0.005)
 
 
 def test_a_service_of_two_workers_exports_the_gauge(serving, knowing, examples):

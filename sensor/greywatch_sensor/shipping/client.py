@@ -107,7 +107,7 @@ class Client:
         # Records are all about one size, so refusing a single one is a fault of the limit, not of the record.
         if status == 413 and batch.records > 1:
             return Answer(Outcome.TOO_LARGE, reason)
-        return Answer(Outcome.RETRY, reason, _seconds(response.headers.get("Retry-After", "")))
+        return Answer(Outcome.RETRY, reason, retry_after_seconds(response.headers.get("Retry-After", "")))
 
     def beat(self, heartbeat: dict[str, Any]) -> bool:
         """Whether the service took it."""
@@ -152,7 +152,7 @@ def _detail(response: httpx.Response) -> str:
     return "".join(character if character.isprintable() else " " for character in detail[:300])
 
 
-def _seconds(retry_after: str) -> float:
+def retry_after_seconds(retry_after: str) -> float:
     """Retry-After is a number of seconds or a date (RFC 9110, 10.2.3)."""
     if retry_after.isdecimal():
         return float(retry_after)

@@ -36,7 +36,7 @@ def name_run(settings: SensorSettings) -> Run:
 
 def default_spool(settings: SensorSettings, run: Run, service: str) -> Path:
     """The same command finds its spool again; no other does, so records never reach the wrong service."""
-    source = "+".join(sorted(set(settings.interfaces))) or "read"
+    source = settings.source
     owner = digest(settings.name, source, run.name if run.repeatable else "", service)
     return data_dir() / "spool" / f"{re.sub(r'[^A-Za-z0-9.+-]', '-', source)[:48]}-{owner[:12]}"
 

@@ -26,5 +26,6 @@ class Link:
     def authorization(self) -> dict[str, str]:
         """The header for the token as it is now. Of several in a file, the first is sent."""
         if self.token_file:
-            return {"Authorization": f"Bearer {read_tokens(self.token_file, '--token-file')[0]}"}
+            token, *_ = read_tokens(self.token_file, "the file that --token-file names")
+            return {"Authorization": f"Bearer {token}"}
         return {} if self.token is None else {"Authorization": f"Bearer {checked(self.token, '--token')}"}

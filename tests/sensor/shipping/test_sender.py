@@ -154,7 +154,7 @@ def test_resend_delivers_what_a_stopped_sensor_left_and_keeps_it_on_failure(serv
     spool.close()
     service.script = [None, reply(401, "no token")]
     with closing(Client(service.url)) as client:
-        with pytest.raises(GreywatchError, match="401 no token; 10 records were sent"):
+        with pytest.raises(GreywatchError, match=r"401 no token; give .* --token; 10 records were sent"):
             resend(spool.folder, client)
         assert resend(spool.folder, client).delivered == 10
     assert service.column("flow_id") == list(range(20))
