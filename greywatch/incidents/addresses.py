@@ -63,20 +63,24 @@ def widen(address: bytes, sizes: tuple[int, int] = NETWORK) -> bytes:
     return address[: sizes[address.startswith(MAPPED)]]
 
 
+def span_of(text: str, setting: str) -> tuple[bytes, bytes]:
+    """The first and last address of a network. An address is a network of one."""
+    try:
+        network = ipaddress.ip_network(text.strip(), strict=False)
+    except ValueError:
+        raise GreywatchError(
+            f"{setting} has {text[:100]!r}; it must be an address or a network, such as 192.0.2.0/24"
+        ) from None
+    prefix = MAPPED if network.version == 4 else b""
+    return prefix + network.network_address.packed, prefix + network.broadcast_address.packed
+
+
 class Networks:
     def __init__(self, texts: Iterable[str], setting: str) -> None:
         self._masked: list[tuple[Words, Words]] = []
         for text in texts:
-            try:
-                network = ipaddress.ip_network(text.strip(), strict=False)
-            except ValueError:
-                raise GreywatchError(
-                    f"{setting} has {text[:100]!r}; it must be an address or a network, such as 192.0.2.0/24"
-                ) from None
-            first, mask = network.network_address.packed, network.netmask.packed
-            if network.version == 4:
-                first, mask = MAPPED + first, mask.rjust(SIZE, b"\xff")
-            self._masked.append((to_words([first])[0], to_words([mask])[0]))
+            first, last = to_words(span_of(text, setting))
+            self._masked.append((first, ~(first ^ last)))
 
     def hold(self, addresses: Words) -> NDArray[np.bool_]:
         held = np.zeros(len(addresses), bool)

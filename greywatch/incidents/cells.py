@@ -37,15 +37,23 @@ class Place(NamedTuple):
     target: bytes  # an address, a network, or ANY
 
 
+class Placing(NamedTuple):
+    places: list[Place]
+    numbers: Numbers  # for each alert, which of the places is its own
+    folded: dict[Place, Place]  # earlier cells that now belong to a coarser one
+
+
 class Filing(NamedTuple):
     added: dict[Place, Evidence]
-    folded: dict[Place, Place]  # earlier cells that now belong to a coarser one
+    numbers: Numbers
+    folded: dict[Place, Place]
 
     def cells(self, earlier: Mapping[Place, Evidence]) -> dict[Place, Evidence]:
         """The whole evidence of each cell that this changes."""
         parts = defaultdict(list, {place: [evidence] for place, evidence in self.added.items()})
         for place, coarser in self.folded.items():
-            parts[coarser].append(earlier[place])
+            if place in earlier:
+                parts[coarser].append(earlier[place])
         return {
             place: add_up([earlier[place], *new] if place in earlier else new) for place, new in parts.items()
         }
@@ -60,18 +68,20 @@ def file_alerts(
     judged: Judged, alerts: Alerts, fresh: NDArray[np.bool_], earlier: Collection[Place]
 ) -> Filing:
     """`earlier` are the cells that the alerts' minutes have so far."""
-    classes = judged.verdicts.classes
+    places, numbers, folded = place_alerts(alerts, judged.verdicts.classes, earlier)
+    return Filing(dict(zip(places, gather(judged, alerts, fresh, numbers), strict=True)), numbers, folded)
+
+
+def place_alerts(alerts: Alerts, classes: Sequence[str], earlier: Collection[Place]) -> Placing:
     known = [place for place in earlier if place.label in classes]
     table = np.concatenate([_table_of_places(known, classes), _table_of_alerts(alerts, classes)])
     sizes = table[: len(known), [SOURCE_SIZE, TARGET_SIZE]]
     _coarsen(table)
     _cap(table, len(known))
     distinct, cells = distinct_rows(table[len(known) :])
-    added = dict(zip(_places(distinct, classes), gather(judged, alerts, fresh, cells), strict=True))
     changed = np.flatnonzero((table[: len(known), [SOURCE_SIZE, TARGET_SIZE]] != sizes).any(axis=1))
-    return Filing(
-        added, dict(zip((known[row] for row in changed), _places(table[changed], classes), strict=True))
-    )
+    folded = dict(zip((known[row] for row in changed), _places(table[changed], classes), strict=True))
+    return Placing(_places(distinct, classes), cells, folded)
 
 
 def _table_of_alerts(alerts: Alerts, classes: Sequence[str]) -> Table:

@@ -11,6 +11,7 @@ DOMINANT = 4  # an incident names an address that has most of its flows, and thi
 
 PROBE, DOS, R2L, U2R = "Probe", "DoS", "R2L", "U2R"
 DIRECTIONS = ("external", "inbound", "outbound", "internal")  # by 2 * (source is home) + (target is home)
+SEVERITIES = ("low", "medium", "high", "critical")
 
 
 class ClassRule(NamedTuple):

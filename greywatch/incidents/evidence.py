@@ -6,7 +6,7 @@ union, which takes every report and is unchanged by a repeat.
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, repeat
 from operator import or_
 
 import msgspec
@@ -41,7 +41,8 @@ class Sample(msgspec.Struct, frozen=True, array_like=True, gc=False):
     port_use: str | None
     opening: str | None
     outcome: str | None
-    picture: bytes = b""  # `Judged.drawn_by`, then the image
+    drawn_by: bytes
+    picture: bytes  # the image's bytes, or none
 
 
 class Evidence(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -145,7 +146,7 @@ def _samples(
     pictures = [b""] * len(rows)
     if judged.images is not None:
         for place in np.flatnonzero(np.arange(len(rows)) - ends[:-1].repeat(sizes) < PICTURES).tolist():
-            pictures[place] = judged.drawn_by + judged.images[chosen.rows[place]].tobytes()
+            pictures[place] = judged.images[chosen.rows[place]].tobytes()
     samples = list(
         map(
             Sample,
@@ -156,6 +157,7 @@ def _samples(
             (1 << chosen.labels % 63).tolist(),
             *(chosen.detail(name).tolist() for name in PORTS),
             *(np.array([None, *VALUES[name]])[chosen.detail(name)].tolist() for name in CATEGORIES),
+            repeat(judged.drawn_by),
             pictures,
         )
     )

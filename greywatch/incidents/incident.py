@@ -1,6 +1,7 @@
 """An incident as `detect` and the service both give it."""
 
 import hashlib
+import math
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from greywatch.detector import Detector
 
 FEATURES = 5
+
+Image = list[list[list[int]]]  # [row][column][red, green, blue]
 
 
 class Technique(msgspec.Struct, frozen=True):
@@ -45,6 +48,7 @@ class Flow(msgspec.Struct, frozen=True):
     dst_ip: str | None
     dst_port: int | None
     protocol: str | None
+    port_use: str | None
     outcome: str | None
     confidence: float
 
@@ -72,6 +76,12 @@ class Incident(msgspec.Struct, frozen=True):
     sensor: str | None
 
 
+class Illustrated(Incident, frozen=True):
+    """`images` has each of `samples` as the network saw it, or null."""
+
+    images: list[Image | None]
+
+
 class Scope(NamedTuple):
     """Evidence is never pooled across these: two sites may use the same private addresses."""
 
@@ -90,7 +100,7 @@ def describe(
     scene = Scene(evidence)
     direction = 2 * scene.mostly(Trait.FROM_HOME) + scene.mostly(Trait.TO_HOME)
     summary, technique = tell(group.label, scene)
-    shown = evidence.samples[:PICTURES]
+    shown = _shown(evidence)
     return Incident(
         id=name,
         label=group.label,
@@ -107,10 +117,32 @@ def describe(
         sources=evidence.distinct("sources").number,
         targets=evidence.distinct("targets").number,
         features=_features(shown, detector) if detector else [],
-        samples=[_flow(sample) for sample in sorted(shown, key=lambda sample: sample.first)],
+        samples=[_flow(sample) for sample in shown],
         model=scope.model,
         sensor=scope.sensor or None,
     )
+
+
+def pictures_of(evidence: Evidence) -> list[bytes]:
+    """One for each of the incident's `samples`."""
+    return [sample.picture for sample in _shown(evidence)]
+
+
+def images_of(pictures: list[bytes]) -> list[Image | None]:
+    return [
+        np.frombuffer(picture, np.uint8).reshape(math.isqrt(len(picture) // 3), -1, 3).tolist()
+        if picture
+        else None
+        for picture in pictures
+    ]
+
+
+def _shown(evidence: Evidence) -> list[Sample]:
+    return sorted(evidence.samples[:PICTURES], key=lambda sample: sample.first)
+
+
+def microseconds_of(time: datetime) -> int:
+    return (time - EPOCH) // timedelta(microseconds=1)
 
 
 def _time(microseconds: int) -> datetime:
@@ -126,6 +158,7 @@ def _flow(sample: Sample) -> Flow:
         dst_ip=spell(dst_ip),
         dst_port=sample.dst_port if sample.dst_port >= 0 else None,
         protocol=sample.protocol,
+        port_use=sample.port_use,
         outcome=sample.outcome,
         confidence=sample.confidence,
     )
@@ -134,7 +167,7 @@ def _flow(sample: Sample) -> Flow:
 def _features(samples: list[Sample], detector: "Detector") -> list[Feature]:
     """A bundle may have been replaced in mid-incident, and can explain only the images that it drew."""
     mark, side = detector.fingerprint, detector.manifest.encoder.side
-    pictures = b"".join(sample.picture[len(mark) :] for sample in samples if sample.picture.startswith(mark))
+    pictures = b"".join(sample.picture for sample in samples if sample.drawn_by == mark)
     if not pictures:
         return []
     images = np.frombuffer(pictures, np.uint8).reshape(-1, side, side, 3)

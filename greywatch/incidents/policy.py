@@ -21,8 +21,9 @@ PORTS = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")
 class Allowance:
     """One entry of the allow-list, such as `10.0.0.5,port=22,class=R2L`. A flow must match all its terms."""
 
-    def __init__(self, text: str) -> None:
-        self._setting = f"--allow {text[:100]!r}"
+    def __init__(self, text: str, origin: str = "--allow") -> None:
+        self.text = text
+        self._setting = f"{origin} {text[:100]!r}"
         terms: dict[str, str] = {}
         for term in text.split(","):
             name, value = map(str.strip, term.split("=", 1) if "=" in term else ("source", term))
@@ -80,6 +81,11 @@ class Policy:
         """A misspelt class would allow nothing, in silence."""
         for allowance in self.allowances:
             allowance.check_class(attacks)
+
+    def also_allowing(self, allowances: Iterable[Allowance]) -> "Policy":
+        policy = copy(self)
+        policy.allowances = [*self.allowances, *allowances]
+        return policy
 
     def for_sensor(self, addresses: Sequence[str]) -> "Policy":
         if not addresses or not self._is_default:

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import asdict
 from numpy.typing import NDArray
 
 from greywatch.incidents.alerts import Judged
 from greywatch.incidents.cells import Place, file_alerts, minutes_of
 from greywatch.incidents.evidence import Evidence, add_up
 from greywatch.incidents.groups import Group, assign, is_incident, split_at_quiet
-from greywatch.incidents.incident import Incident, Scope, describe, id_of
+from greywatch.incidents.incident import Illustrated, Incident, Scope, describe, id_of, images_of, pictures_of
 from greywatch.incidents.marks import MemoryMarks, by_sensor, first_alerts, flow_ids
 from greywatch.incidents.policy import Policy
 from greywatch.records.arrays import distinct_rows, from_numpy
@@ -87,6 +88,16 @@ class Watch:
 
     def incidents(self) -> list[Incident]:
         """Those of the batches so far, oldest first."""
+        return [incident for incident, _ in self._found()]
+
+    def illustrated(self) -> list[Illustrated]:
+        """The same, each with the images of its samples."""
+        return [
+            Illustrated(**asdict(incident), images=images_of(pictures_of(evidence)))
+            for incident, evidence in self._found()
+        ]
+
+    def _found(self) -> list[tuple[Incident, Evidence]]:
         self._file_waiting()
         grouped: defaultdict[tuple[str, Group], list[Evidence]] = defaultdict(list)
         for (sensor, _), cells in self._cells.items():
@@ -98,8 +109,8 @@ class Watch:
             for evidence in map(add_up, split_at_quiet(parts)):
                 if is_incident(group, evidence):
                     name = id_of(scope, group, evidence)
-                    found.append(describe(name, scope, group, evidence, self._detector))
-        return sorted(found, key=lambda incident: (incident.first_seen, incident.id))
+                    found.append((describe(name, scope, group, evidence, self._detector), evidence))
+        return sorted(found, key=lambda pair: (pair[0].first_seen, pair[0].id))
 
     def _parts(self, batch: pa.RecordBatch) -> Iterator[tuple[slice, pa.RecordBatch]]:
         self.reports += len(batch)

@@ -60,6 +60,7 @@ def test_posted_records_give_the_incident_that_the_library_finds(client, detecto
         "/classify", content=WRITERS[media_type](records), headers={"Content-Type": media_type}
     ).is_success
     (found,) = listed(client)
+    assert found.pop("status") == "open"
     assert [found] == msgspec.to_builtins(find_incidents([pa.RecordBatch.from_pylist(records)], detector))
     assert found["summary"] == "203.0.113.9 tried 40 ports on 192.0.2.4 in 6 s; none was seen open"
     assert (found["first_seen"], found["last_seen"]) == (
@@ -88,7 +89,8 @@ def test_a_retried_batch_adds_nothing(client, scan):
     assert [one["flows"] for one in listed(client)] == [80]
 
 
-def test_harmless_records_with_addresses_cost_no_write(client, examples, scan, tmp_path):
+def test_harmless_records_with_addresses_cost_no_write(make_app, examples, scan, tmp_path):
+    client = TestClient(make_app())  # not started, so nothing writes the traffic's sums meanwhile
     watcher = sqlite3.connect(tmp_path / FILE_NAME)
     before = watcher.execute("PRAGMA data_version").fetchone()
     assert client.post("/classify", json=[*scan(**examples["normal"]), examples["DoS"]]).is_success

@@ -1,22 +1,19 @@
 """Updates the stored episodes, and the incidents among them, by what their groups gained and lost."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, select, update
+from sqlalchemy import Connection, Row, select, update
 
 from greywatch.detector import Detector
 from greywatch.incidents.cells import MINUTE
 from greywatch.incidents.evidence import Evidence, add_up, decode, encode
 from greywatch.incidents.groups import QUIET, Group, is_incident, split_at_quiet
-from greywatch.incidents.incident import describe, id_of
+from greywatch.incidents.incident import describe, id_of, pictures_of
 from greywatch_service.store import cells, incidents, tables
-from greywatch_service.store.scoped import Scoped, remove
-
-CELL_SECONDS = 3600  # since a cell last changed; after that it stays in the episode that it is in
-EPISODE_SECONDS = 86400  # after that an incident is final
-CELLS_AT_ONCE = 1000
+from greywatch_service.store.scoped import Scoped
 
 Stored = Row[Any]
 
@@ -31,6 +28,9 @@ class _Episode:
 
     def take_over(self, row: Stored) -> None:
         self.incident, self.counted = row.incident, list(row.counted)
+
+    def meets(self, row: Stored) -> bool:
+        return bool(row.first <= self.evidence.last + MINUTE and row.last >= self.evidence.first - MINUTE)
 
 
 def apply(rows: Scoped, changes: dict[Group, cells.Change], detector: Detector) -> list[str]:
@@ -49,7 +49,7 @@ def apply(rows: Scoped, changes: dict[Group, cells.Change], detector: Detector) 
     # An incident keeps its id as it grows, and hands it on when its evidence moves to another group.
     for episode in standing:
         _inherit(episode, vacant[episode.group])
-    opened, documents = [], []
+    opened, current = [], []
     for episode in standing:
         for group in sorted(changes[episode.group].taken_from):
             _inherit(episode, vacant[group])
@@ -60,9 +60,14 @@ def apply(rows: Scoped, changes: dict[Group, cells.Change], detector: Detector) 
         if episode.group.label not in episode.counted:
             episode.counted.append(episode.group.label)
             opened.append(episode.group.label)
-        documents.append(describe(episode.incident, rows.scope, episode.group, episode.evidence, detector))
+        incident = describe(episode.incident, rows.scope, episode.group, episode.evidence, detector)
+        current.append(incidents.Entry(incident, episode.group, pictures_of(episode.evidence)))
 
-    incidents.replace(rows.connection, [row.incident for left in vacant.values() for row in left], documents)
+    heirs: dict[str, str | None] = {row.incident: None for left in vacant.values() for row in left}
+    for episode in standing if heirs else ():
+        for group in (episode.group, *changes[episode.group].taken_from):
+            heirs |= {row.incident: episode.incident for row in vacant[group] if episode.meets(row)}
+    incidents.replace(rows, heirs, current)
     rows.remove(tables.episodes, [{"group_key": row.group_key, "first": row.first} for row in replaced])
     rows.put(tables.episodes, list(map(_row, standing + slight)))
     return opened
@@ -107,9 +112,8 @@ def _recut(
 
 
 def _inherit(episode: _Episode, vacant: list[Stored]) -> None:
-    first, last = episode.evidence.first, episode.evidence.last
     for place, row in enumerate(vacant):
-        if episode.incident is None and row.first <= last + MINUTE and row.last >= first - MINUTE:
+        if episode.incident is None and episode.meets(row):
             episode.take_over(vacant.pop(place))
             return
 
@@ -126,23 +130,26 @@ def _row(episode: _Episode) -> dict[str, Any]:
     }
 
 
-def settle(connection: Connection, now: int) -> bool:
-    """Lets go of old evidence, by when it arrived and not by its own time. False while more is due."""
+def end(rows: Scoped, group_key: bytes, incident: str) -> None:
+    """Leaves a closed incident as it is. What its group does from now on is another episode."""
+    query = rows.query(tables.episodes, "group_key", "first", "last")
+    for row in rows.connection.execute(query.filter_by(group_key=group_key, incident=incident)).all():
+        cells.seal(rows, group_key, row.first, row.last)
+        rows.remove(tables.episodes, [row._asdict()])
+
+
+def settle(connection: Connection, due: Sequence[Stored]) -> None:
+    """Moves these cells' evidence into their episodes for good. The caller deletes the cells."""
     table = tables.episodes
-    query = select(tables.cells).where(tables.cells.c.received < now - CELL_SECONDS).limit(CELLS_AT_ONCE)
-    due = connection.execute(query).all()
     for cell in due:
+        if not (cell.group_key and cell.evidence):
+            continue
         evidence = decode(cell.evidence)
         own = (
             *(table.c[name] == getattr(cell, name) for name in ("model", "sensor", "group_key")),
             table.c.first <= evidence.first,
             table.c.last >= evidence.first,
         )
-        if cell.group_key and (episode := connection.execute(select(table.c.settled).where(*own)).first()):
+        if episode := connection.execute(select(table.c.settled).where(*own)).first():
             settled = add_up([decode(episode.settled), evidence]) if episode.settled else evidence
             connection.execute(update(table).where(*own).values(settled=encode(settled)))
-    remove(connection, tables.cells, [cell._asdict() for cell in due])
-    if len(due) == CELLS_AT_ONCE:
-        return False
-    connection.execute(delete(table).where(table.c.received < now - EPISODE_SECONDS))
-    return True

@@ -4,14 +4,16 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
-from sqlalchemy import Column, Connection, Select, Table, bindparam, delete, select
-from sqlalchemy.dialects.sqlite import Insert, insert
+from sqlalchemy import Column, ColumnElement, Connection, Select, Table, bindparam, delete, select
+from sqlalchemy.dialects import postgresql, sqlite
 
+from greywatch.incidents.cells import MINUTE
 from greywatch.incidents.incident import Scope
 
 VALUES_A_QUERY = 900
 
 Values = dict[str, Any]
+Insert: TypeAlias = sqlite.Insert | postgresql.Insert
 Query: TypeAlias = "Select[*tuple[Any, ...]]"
 
 
@@ -24,6 +26,12 @@ class Scoped:
 
     def query(self, table: Table, *names: str) -> Query:
         return select(*(table.c[name] for name in names) if names else table.c).filter_by(**self._owner)
+
+    def during(self, table: Table, group_key: bytes, first: int, last: int) -> list[ColumnElement[bool]]:
+        """The conditions for a group's rows between two times."""
+        equal = self._owner | {"group_key": group_key}
+        minutes = table.c.minute.between(first // MINUTE, last // MINUTE)
+        return [*(table.c[name] == value for name, value in equal.items()), minutes]
 
     def among(self, query: Query, column: Column[Any], values: Sequence[Any]) -> Iterator[Any]:
         for start in range(0, len(values), VALUES_A_QUERY):
@@ -41,7 +49,7 @@ class Scoped:
 def put(connection: Connection, table: Table, rows: list[Values]) -> None:
     """Inserts rows, or overwrites those that have their keys."""
     if rows:
-        connection.execute(_upsert(table), rows)
+        connection.execute(_upsert(connection.dialect.name, table), rows)
 
 
 def remove(connection: Connection, table: Table, keys: list[Values]) -> None:
@@ -51,8 +59,13 @@ def remove(connection: Connection, table: Table, keys: list[Values]) -> None:
         )
 
 
+def insert(dialect: str, table: Table) -> Insert:
+    """One that can be told what to do on a conflict."""
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+
+
 @cache
-def _upsert(table: Table) -> Insert:
-    entry = insert(table)
+def _upsert(dialect: str, table: Table) -> Insert:
+    entry = insert(dialect, table)
     changes = {column.name: entry.excluded[column.name] for column in table.c if not column.primary_key}
-    return entry.on_conflict_do_update(table.primary_key.columns, set_=changes)
+    return entry.on_conflict_do_update(index_elements=table.primary_key, set_=changes)

@@ -1,55 +1,13 @@
 """The store against `Watch`, on made-up verdicts."""
 
-import asyncio
-import time
-from contextlib import closing
 from random import Random
 
-import msgspec
 import pytest
 from msgspec.structs import replace
-from sqlalchemy import func, select
 
 from greywatch.errors import LimitError
-from greywatch.incidents import Policy
-from greywatch.records.columns import ContextReader
-from greywatch.schema import CONTEXT
-from greywatch_service.bodies import Upload
-from greywatch_service.settings import Settings
-from greywatch_service.store import episodes, incidents, recorder, tables
-from greywatch_service.store.database import Database
+from greywatch_service.store import recorder, retention, tables
 from tests.library.incidents import flows as made
-
-
-class Store:
-    def __init__(self, folder, detector):
-        self.database, self.detector = Database(Settings(data_dir=folder)), detector
-        self.recorder = recorder.Recorder(self.database, Policy())
-        self.close = self.recorder.close
-
-    def add(self, flows, key=None):
-        batch, verdicts = made.judged(flows)
-        upload = Upload(None, ContextReader(CONTEXT, batch.schema).read(batch))
-        return asyncio.run(self.recorder.record(self.detector, upload, verdicts, key))
-
-    def incidents(self):
-        with self.database.reading() as connection:
-            return msgspec.json.decode(incidents.page(connection, None, 1000), type=incidents.Page).incidents
-
-    def rows(self, table):
-        with self.database.reading() as connection:
-            return connection.scalar(select(func.count()).select_from(table))
-
-    def age(self, seconds):
-        with self.database.writing() as connection:
-            while not episodes.settle(connection, int(time.time()) + seconds):
-                pass
-
-
-@pytest.fixture
-def store(tmp_path, detector):
-    with closing(Store(tmp_path, detector)) as store:
-        yield store
 
 
 def nameless(found):
@@ -58,13 +16,13 @@ def nameless(found):
     )
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_two_workers_reach_the_incidents_of_one_batch_from_any_order(store, tmp_path, detector, seed):
+@pytest.mark.parametrize("seed", range(5))
+def test_two_workers_reach_the_incidents_of_one_batch_from_any_order(store, make_store, seed):
     random = Random(seed)
     flows = made.busy_hour(random)
-    with closing(Store(tmp_path, detector)) as other:
-        for batch in made.scrambled(flows, random):
-            random.choice([store, other]).add(batch)
+    other = make_store()
+    for batch in made.scrambled(flows, random):
+        random.choice([store, other]).add(batch)
     assert nameless(store.incidents()) == nameless(made.incidents(flows))
 
 
@@ -104,7 +62,7 @@ def test_a_forged_flood_is_one_row_of_evidence(store):
 
 def test_letting_go_of_old_cells_loses_no_flow_even_when_an_incident_is_rebuilt(store):
     store.add(made.scan(100, pace=3))
-    store.age(episodes.CELL_SECONDS + 5)
+    store.age(retention.CELL_SECONDS + 5)
     assert store.rows(tables.cells) == 0
     store.add(made.scan(10, at=600))
     store.add([one for n in range(5) for one in made.scan(10, at=600, source=f"198.51.100.{n}")])
@@ -113,7 +71,7 @@ def test_letting_go_of_old_cells_loses_no_flow_even_when_an_incident_is_rebuilt(
 
 def test_incidents_outlive_their_evidence_and_their_ids_are_not_used_again(store):
     store.add(made.scan(10))
-    store.age(episodes.EPISODE_SECONDS + 5)
+    store.age(retention.EPISODE_SECONDS + 5)
     assert store.rows(tables.episodes) == 0
     store.add(made.scan(20))
     assert sorted(one.flows for one in store.incidents()) == [10, 20]

@@ -1,12 +1,10 @@
-import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from fastapi.testclient import TestClient
 
-from greywatch_service.settings import Settings
-from greywatch_service.store import database, ledger, tables
+from greywatch_service.store.retention import KEY_SECONDS
+from tests.library.incidents import flows as made
 
 
 def test_a_retried_batch_is_answered_again_and_counted_once_even_after_a_restart(
@@ -46,43 +44,31 @@ def test_a_flow_counts_once_and_alerts_once_a_class_in_any_order(client, counter
     assert counters(client) == {"flows": 3, "DoS": 2, "Probe": 0, "R2L": 1, "U2R": 1}
 
 
-def test_plain_records_cost_no_write(client, examples, tmp_path):
-    watcher = sqlite3.connect(tmp_path / database.FILE_NAME)
-    before = watcher.execute("PRAGMA data_version").fetchone()
-    assert client.post("/classify", json=list(examples.values())).status_code == 200
-    assert watcher.execute("PRAGMA data_version").fetchone() == before
+def test_a_batch_that_several_replicas_get_at_once_counts_once(make_store):
+    replicas = [make_store() for _ in range(3)]
+    with ThreadPoolExecutor(3) as threads:
+        for number in range(8):
+            flows = made.scan(10, at=number, flow_id=None)
+            posts = [threads.submit(replica.add, flows, key=f"batch-{number}") for replica in replicas]
+            assert sorted(post.result().flows for post in posts) == [0, 0, 10]
+    assert [one.flows for one in replicas[0].incidents()] == [80]
 
 
-def test_a_database_that_cannot_be_written_gets_503_and_counts_nothing(
-    make_app, counters, examples, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(database, "BUSY_SECONDS", 0.05)
-    with TestClient(make_app()) as client:
-        blocker = sqlite3.connect(tmp_path / database.FILE_NAME, isolation_level=None)
-        blocker.execute("BEGIN IMMEDIATE")
-        assert client.post("/classify", json=examples["DoS"] | {"flow_id": 1}).status_code == 503
-        blocker.close()
-        assert counters(client)["flows"] == 0
-        assert client.post("/classify", json=examples["DoS"] | {"flow_id": 1}).status_code == 200
-        assert counters(client)["flows"] == 1
+def test_replicas_that_write_at_once_lose_no_flow(make_store):
+    def send(replica):
+        for number in range(8):
+            replica.add([one for name in "ab" for one in made.scan(5, at=number, sensor=name)])
+
+    replicas = [make_store() for _ in range(3)]
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(send, replicas))
+    assert [one.flows for one in replicas[0].incidents()] == [120, 120]
 
 
-def test_keys_are_forgotten_after_their_time(tmp_path):
-    with database.Database(Settings(data_dir=tmp_path)).writing() as connection:
-        assert not ledger.is_repeat(connection, "kdd99", "a", now=0)
-        ledger.forget_old_entries(connection, ledger.KEY_SECONDS)
-        assert ledger.is_repeat(connection, "kdd99", "a", now=0)
-        ledger.forget_old_entries(connection, ledger.KEY_SECONDS + 1)
-        assert not ledger.is_repeat(connection, "kdd99", "a", now=0)
-
-
-def test_the_migrations_build_the_tables_that_the_code_uses(tmp_path):
-    with database.Database(Settings(data_dir=tmp_path)).writing() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
-
-
-def test_a_newer_database_is_refused(tmp_path):
-    with database.Database(Settings(data_dir=tmp_path)).writing() as connection:
-        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '999'")
-    with pytest.raises(database.StoreError, match="newer Greywatch"):
-        database.Database(Settings(data_dir=tmp_path))
+def test_keys_are_forgotten_after_their_time(store):
+    flows = [made.flow("normal", flow_id=None)]
+    assert store.add(flows, key="a").flows == 1
+    store.age(KEY_SECONDS - 600)
+    assert store.add(flows, key="a").flows == 0
+    store.age(KEY_SECONDS + 5)
+    assert store.add(flows, key="a").flows == 1

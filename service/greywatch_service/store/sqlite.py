@@ -1,0 +1,50 @@
+"""What is particular to SQLite: a file that the workers of one machine share."""
+
+import shutil
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, create_engine, event
+
+BUSY_SECONDS = 10.0
+LOG_BYTES = 16 << 20  # what the write-ahead log is cut back to after a large batch
+
+
+class Sqlite:
+    def __init__(self, url: URL) -> None:
+        self.name = str(url.database)
+        self.engine = create_engine(url, connect_args={"timeout": BUSY_SECONDS})
+        event.listen(self.engine, "connect", _prepare)
+
+    def begin_reading(self, connection: Connection) -> None:
+        connection.exec_driver_sql("BEGIN")
+
+    def begin_writing(self, connection: Connection, parts: Sequence[str] | None) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def is_busy(self, error: BaseException | None) -> bool:
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+    def has_room(self, size: int) -> bool:
+        try:
+            return shutil.disk_usage(Path(self.name).parent).free >= size
+        except OSError:
+            return False
+
+    def size(self, connection: Connection) -> int:
+        """Free pages are not counted: they stay in the file, and are filled before it grows."""
+        query = (
+            "SELECT (page_count - freelist_count) * page_size "
+            "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        )
+        return int(connection.exec_driver_sql(query).scalar_one())
+
+
+def _prepare(connection: Any, _: object) -> None:
+    connection.isolation_level = None  # transactions begin where we say, and not where the driver guesses
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
+    # A commit survives the death of the process. A power cut may undo the last few, and damages nothing.
+    connection.execute("PRAGMA synchronous = NORMAL")

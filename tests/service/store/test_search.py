@@ -1,0 +1,84 @@
+import csv
+import io
+import ipaddress
+from random import Random
+
+import pytest
+
+from greywatch_service.store import search
+from tests.library.incidents import flows as made
+
+NETWORKS = {
+    "source": ["10.0.0.0/8", "10.1.0.0/30", "203.0.113.1", "2001:db8::/32", "0.0.0.0/0"],
+    "target": ["192.168.0.0/16", "192.168.7.1", "198.51.0.0/16", "::/0"],
+}
+CHOICES = NETWORKS | {
+    "label": ["Probe", "U2R", ["U2R", "R2L"], "none"],
+    "severity": ["low", "critical", ["high", "medium"]],
+    "direction": ["inbound", "outbound", "external"],
+    "status": ["open", "false", ["open", "acknowledged"]],
+    "sensor": ["edge", "core"],
+    "model": ["kdd99"],
+    "since": ["2023-11-14T23:34:00Z"],
+    "until": ["2023-11-15T03:54:00Z"],
+}
+
+
+def matches(incident, name, wanted):
+    if name in NETWORKS:
+        address = incident[name] and ipaddress.ip_address(incident[name])
+        return address and (wanted == "::/0" or address in ipaddress.ip_network(wanted))
+    if name in ("since", "until"):
+        return (incident["first_seen"] >= wanted) == (name == "since")
+    return incident[name] in (wanted if isinstance(wanted, list) else [wanted])
+
+
+def test_any_filters_give_what_testing_each_incident_gives_in_pages_of_any_size(store, monkeypatch):
+    monkeypatch.setattr(search, "NEWEST", 8)  # so that both ways of searching are taken
+    random, flows = Random(0), made.flood(50)
+    for number in range(60):
+        source = made.address(random.choice(["10.1.0.0", "203.0.113.0", "2001:db8::"]), number % 7)
+        target = random.choice([f"192.168.{number}.1", f"198.51.{number}.1"])
+        label, sensor = random.choice(["Probe", "Probe", "R2L", "U2R"]), random.choice(["edge", "core"])
+        flows += made.scan(6, number // 3 * 1200, label=label, source=source, target=target, sensor=sensor)
+    store.add(flows)
+    for incident in random.sample(store.listed(), 20):
+        store.mark(incident, random.choice(["acknowledged", "closed", "false"]))
+    everything, found = store.listed(), 0
+    for _ in range(80):
+        names = random.sample(sorted(CHOICES), random.randint(1, 3))
+        filters, seen = {name: random.choice(CHOICES[name]) for name in names}, []
+        page = {"next": ""}
+        while page["next"] is not None:
+            page = store.get("/incidents", **filters, limit=random.choice([2, 7, 30]), cursor=page["next"])
+            seen += page["incidents"]
+        assert seen == [one for one in everything if all(matches(one, *item) for item in filters.items())]
+        found += bool(seen)
+    assert len(everything) > 55 and found > 40
+
+
+@pytest.mark.parametrize(
+    "query", ["source=10.0.0.0/40", "target=host", "severity=grave", "since=noon", "lable=DoS", "limit=x"]
+)
+def test_a_bad_filter_is_refused_by_name(store, query):
+    for path in ("/incidents", "/incidents.csv"):
+        answer = store.http.get(f"{path}?{query}")
+        assert answer.status_code == 422 and query.split("=")[0] in answer.json()["detail"]
+
+
+def test_any_name_is_kept_as_it_came_and_apart_from_its_lookalikes(store):
+    names = ["a\0b", "a\\0b", "a\\\0b", "a\\", "ab", "'; DROP TABLE incidents; --", "%s %(x)s :x", "🐺" * 253]
+    store.add([one for name in names for one in made.scan(10, sensor=name)], key="'%s\\")
+    for name in names:
+        assert [(one["sensor"], one["flows"]) for one in store.listed(sensor=name)] == [(name, 10)]
+    assert {one["name"] for one in store.get("/sensors")["sensors"]} == {name[:64] for name in names}
+
+
+def test_the_csv_has_every_page_and_keeps_formulas_as_text(store, monkeypatch):
+    monkeypatch.setattr(search, "LARGEST_PAGE", 2)
+    names = ['=HYPERLINK("x","y")', "+1", "-1", "@a", "\t=1", "a,\nb"]
+    store.add([one for at, name in enumerate(names) for one in made.scan(10, -at, sensor=name)])
+    rows = list(csv.DictReader(io.StringIO(store.http.get("/incidents.csv?label=Probe").text)))
+    assert [row["sensor"] for row in rows] == [f"'{name}" for name in names[:-1]] + ["a,\nb"]
+    assert (rows[0]["source"], rows[0]["flows"], rows[0]["status"]) == (made.ATTACKER, "10", "open")
+    assert store.http.get("/incidents.csv?label=DoS").text.count("\n") == 1
