@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
@@ -10,15 +10,18 @@ from greywatch.cli.options import Device, DeviceOption, FormatOption, RowFormat
 from greywatch.errors import GreywatchError
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from greywatch.detector import Detector
     from greywatch.records.rules import Records
 
 FileArgument = Annotated[
     Path,
-    typer.Argument(help="Records (CSV, JSON, JSON Lines, Parquet, Arrow) or a capture; - is standard input."),
+    typer.Argument(
+        help="Records (CSV, JSON, Parquet, xlsx...), a capture or a flow log; - is standard input."
+    ),
 ]
-
-
+SheetOption = Annotated[str | None, typer.Option(help="Which sheet, if a workbook has several tables.")]
 DefaultedModel = Annotated[
     str | None,
     typer.Option(
@@ -34,19 +37,25 @@ def classify(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a column for each class.")
     ] = False,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Print the file's own columns before each verdict.")
+    ] = False,
+    sheet: SheetOption = None,
     device: DeviceOption = Device.auto,
 ) -> None:
     """Print a verdict for each record of a file, in order. A capture's come with their connections."""
     import pyarrow as pa
 
+    from greywatch.cli.kept import Keeper
     from greywatch.cli.rows import print_rows
 
     def rows() -> Iterator[pa.RecordBatch]:
-        for detector, records, connections in _read(file, model, device):
+        keeper = Keeper(row_format)
+        for detector, records, own in _read(file, model, device, sheet, keep):
             verdicts = detector.judge(records).to_arrow(probabilities)
-            yield pa.record_batch(
-                connections | dict(zip(verdicts.schema.names, verdicts.columns, strict=True))
-            )
+            names = verdicts.schema.names
+            columns = {} if own is None else keeper.columns(own, detector.reader.rules, names)
+            yield pa.record_batch(columns | dict(zip(names, verdicts.columns, strict=True)))
 
     print_rows(rows(), row_format)
 
@@ -56,12 +65,13 @@ def image(
     out: Annotated[Path, typer.Option(help="The PNG file to write.")],
     record: Annotated[int, typer.Option(min=0, help="Which record, from 0.")] = 0,
     model: DefaultedModel = None,
+    sheet: SheetOption = None,
 ) -> None:
     """Save the RGB image that the network sees for one record."""
     from greywatch.detector import save_png
 
     before = 0
-    for detector, (values, _), _ in _read(file, model, Device.cpu):
+    for detector, (values, _), _ in _read(file, model, Device.cpu, sheet, keep=False):
         if record < before + len(values):
             save_png(detector.encoder.draw(values)[record - before], out)
             return
@@ -70,24 +80,36 @@ def image(
 
 
 def _read(
-    file: Path, model: str | None, device: Device
-) -> Iterator[tuple["Detector", "Records", dict[str, Any]]]:
-    """Each batch with the model for it and, from a capture, its connections' columns."""
+    file: Path, model: str | None, device: Device, sheet: str | None, keep: bool
+) -> Iterator[tuple["Detector", "Records", "pa.RecordBatch | None"]]:
+    """Each batch with the model for it and any columns to print: from traffic, its connections'."""
     from greywatch.detector import Detector
-    from greywatch.records.reader import form_of
+    from greywatch.records.reader import Book, Form, form_of
     from greywatch.records.streams import open_file
-    from greywatch_sensor.captures.files import is_capture
+    from greywatch_sensor.reading import is_traffic
 
     with open_file(file) as (head, stream):
-        detector = Detector.load(model or ("live" if is_capture(head) else "kdd99"), device.value)
-        if not is_capture(head):
-            yield from ((detector, records, {}) for records in detector.reader.read(stream, form_of(head)))
-            return
-        from greywatch_sensor.captures.flows import read_flows
-        from greywatch_sensor.meter import MeterSettings
-        from greywatch_sensor.records import CONNECTION_COLUMNS, schemas_measuring
+        detector = Detector.load(model or ("live" if is_traffic(head) else "kdd99"), device.value)
+        reader, form = detector.reader, form_of(head)
+        if sheet is not None and form is not Form.WORKBOOK:
+            raise GreywatchError(f"--sheet is for workbooks, and {file} is not one")
+        if is_traffic(head):
+            yield from ((detector, *pair) for pair in _connections(stream, detector, keep))
+        elif keep:
+            yield from ((detector, *pair) for pair in reader.read_whole(stream, form, Book(sheet)))
+        else:
+            yield from ((detector, records, None) for records in reader.read(stream, form, Book(sheet)))
 
-        mask = detector.manifest.mask
-        for batch in read_flows(stream, MeterSettings(schemas=schemas_measuring(mask, detector.name))):
-            (records,) = detector.reader.batches([batch.select(mask)])
-            yield detector, records, {name: batch[name] for name in CONNECTION_COLUMNS}
+
+def _connections(
+    stream: BinaryIO, detector: "Detector", keep: bool
+) -> Iterator[tuple["Records", "pa.RecordBatch"]]:
+    from greywatch_sensor.meter import MeterSettings
+    from greywatch_sensor.reading import read_flows
+    from greywatch_sensor.records import CONNECTION_COLUMNS, schemas_measuring
+
+    mask = detector.manifest.mask
+    shown = list(dict.fromkeys([*CONNECTION_COLUMNS, *(mask if keep else ())]))
+    for batch in read_flows(stream, MeterSettings(schemas=schemas_measuring(mask, detector.name))):
+        (records,) = detector.reader.batches([batch.select(mask)])
+        yield records, batch.select(shown)

@@ -1,14 +1,12 @@
-"""Columns of cells to lines of text, compiled: printing would otherwise take longer than metering does."""
+"""`cells.join_cells`, compiled: printing flows would otherwise take longer than metering does."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from greywatch.cli.cells import NUMBER, TEXT, TIME, Column
 from greywatch_sensor.jit import Array, Row, inline, jit
 from greywatch_sensor.machine import le64, prefetch, put64
-
-NUMBER, TIME, TEXT = range(3)
 
 _LONGEST = {NUMBER: 21, TIME: 30}
 _SLACK = 16  # text is copied 8 bytes at a time, so reads and writes run a little over
@@ -31,20 +29,8 @@ def _spell_small() -> Array:
 _SPELLED = _spell_small()
 
 
-class Column(NamedTuple):
-    kind: int
-    values: Array  # a number times ten to the `decimals`; a time in those parts of a second; an index of text
-    decimals: int = 0
-    text: bytes = b""
-    ends: Array = np.zeros(1, np.int64)  # text i runs from ends[i] to ends[i + 1]
-    quote: str = ""
-
-
-def render(columns: Sequence[Column], before: Sequence[str], end: str, widths: Sequence[int]) -> Array:
-    """The bytes of every line: each cell follows its `before` and is padded to its width, if it has one."""
-    quotes = [column.quote for column in columns]
-    joints = zip(["", *quotes], [*before, end], [*quotes, ""], strict=True)
-    marks = ["".join(joint).encode() for joint in joints]
+def join_cells(columns: Sequence[Column], joints: Sequence[str], widths: Sequence[int]) -> memoryview:
+    marks = [joint.encode() for joint in joints]
     rows = len(columns[0].values)
     values = np.empty((len(columns), rows | 8), np.int64)  # not a power of two apart, which caches dislike
     layout, ends = [], []
@@ -63,7 +49,8 @@ def render(columns: Sequence[Column], before: Sequence[str], end: str, widths: S
     pool = b"".join([*marks, *(column.text for column in columns), bytes(_SLACK)])
     out = np.empty(room, np.uint8)
     text = (np.frombuffer(pool, np.uint8), np.concatenate([*ends, np.zeros(1, np.int64)]))
-    return out[: _render(values, rows, np.array(layout, _LAYOUT), text, (mark, mark + len(marks[-1])), out)]
+    size = _render(values, rows, np.array(layout, _LAYOUT), text, (mark, mark + len(marks[-1])), out)
+    return out[:size].data
 
 
 @jit

@@ -6,19 +6,21 @@ import sys
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from greywatch.cli.lines import NUMBER, TEXT, TIME, Column, render
+from greywatch import spreadsheet
+from greywatch.cli.cells import NUMBER, TEXT, TIME, TIME_DECIMALS, Column, render
 from greywatch.cli.options import RowFormat
-from greywatch_sensor.jit import Array
 
 _ROWS_AT_ONCE = 8192
 _BATCHES_AHEAD = 8
 _DECIMALS = (2, 6)  # a column of floats that one of these gives exactly takes the quick path
-_TIME_DECIMALS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _PRINTABLE = bytes(range(0x20, 0x7F))
+_NO_FORMULA = re.compile(r"-|[-+]((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.I | re.A)
 
 
 def print_rows(batches: Iterable[pa.RecordBatch], row_format: RowFormat) -> None:
@@ -36,11 +38,11 @@ def print_rows(batches: Iterable[pa.RecordBatch], row_format: RowFormat) -> None
 
 def _write(printer: "_Printer", batch: pa.RecordBatch, is_first: bool) -> None:
     output = sys.stdout.buffer
-    if is_first:
+    if is_first or isinstance(printer, _JsonLines):  # whose keys may change
         output.write(printer.start(batch).encode())
     for first in range(0, batch.num_rows, _ROWS_AT_ONCE):
         columns = [printer.cells(column) for column in batch.slice(first, _ROWS_AT_ONCE).columns]
-        output.write(render(columns, printer.before, printer.end, printer.widths).data)
+        output.write(render(columns, printer.before, printer.end, printer.widths))
     output.flush()
 
 
@@ -68,33 +70,39 @@ class _Printer:
         kind = column.type
         if pa.types.is_dictionary(kind):
             if not column.null_count and pa.types.is_string(kind.value_type):
-                return self._text(column.dictionary)._replace(values=_values(column.indices))
+                names = self._text(column.dictionary)
+                return names._replace(values=names.values[_values(column.indices)])
             return self.cells(column.dictionary_decode())
         if pa.types.is_string(kind) or pa.types.is_large_string(kind):
             return self._text(column if pa.types.is_string(kind) else column.cast(pa.string()))
         if pa.types.is_timestamp(kind):
             if not column.null_count:
-                return Column(TIME, _values(column), _TIME_DECIMALS[kind.unit], quote=self.quote)
+                return Column(TIME, _values(column), TIME_DECIMALS[kind.unit], quote=self.quote)
             times = np.datetime_as_string(column.to_numpy(zero_copy_only=False), timezone="UTC").tolist()
             return self._listed([None if time == "NaT" else time for time in times])
         if not column.null_count and (numbers := _numbers(column)):
             return numbers
-        distinct = column.cast(pa.string()).dictionary_encode(null_encoding="encode")
+        is_bare = pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind)
+        return self._distinct(column.cast(pa.string()), is_bare)
+
+    def _distinct(self, texts: pa.Array, is_bare: bool = False) -> Column:
+        """Each distinct text is escaped once. Numbers and booleans stay bare."""
+        distinct = texts.dictionary_encode(null_encoding="encode")
         words, places = distinct.dictionary.to_pylist(), _values(distinct.indices)
-        if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        if is_bare:
             words = [self.null if word in (None, "nan", "inf", "-inf") else word for word in words]
             return _verbatim(words)._replace(values=places)
         return self._listed(words)._replace(values=places)
 
     def _text(self, column: pa.Array) -> Column:
         if column.null_count or not len(column):
-            return self._listed(column.to_pylist())
+            return self._distinct(column)
         _, offsets, data = column.buffers()
         ends = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
         text, ends = bytes(memoryview(data or b"")[ends[0] : ends[-1]]), ends - ends[0]
         firsts = np.frombuffer(text + b" ", np.uint8)[ends].tobytes()
         if text.translate(None, self.plain) or any(byte in firsts for byte in self.risky_first):
-            return self._listed(column.to_pylist())
+            return self._distinct(column)
         return Column(TEXT, np.arange(len(column)), text=text, ends=ends, quote=self.quote)
 
     def _listed(self, texts: list[str | None]) -> Column:
@@ -103,16 +111,14 @@ class _Printer:
 
 class _Csv(_Printer):
     plain = _PRINTABLE.translate(None, b'",') + bytes(range(0x80, 0x100))
-    risky_first = b"=+-@\t\r"  # a spreadsheet runs a cell that starts with one of these
+    risky_first = spreadsheet.RISKY_FIRST.encode()
 
     def start(self, first: pa.RecordBatch) -> str:
         self.before = ["", *[","] * (first.num_columns - 1)]
         return ",".join(map(self.escape, first.schema.names)) + self.end
 
     def escape(self, text: str) -> str:
-        if text and text[0] in self.risky_first.decode():
-            text = "'" + text
-        return '"' + text.replace('"', '""') + '"' if re.search(r'[",\r\n]', text) else text
+        return text if _NO_FORMULA.fullmatch(text) else spreadsheet.cell(text)
 
 
 class _JsonLines(_Printer):
@@ -139,7 +145,8 @@ class _Table(_Printer):
         names = [self.escape(name) for name in first.schema.names]
         self.before = ["", *["  "] * (len(names) - 1)]
         for name, column in zip(names[:-1], first.slice(0, _ROWS_AT_ONCE).columns, strict=False):
-            cells = render([self.cells(column)], [""], "\n", []).tobytes().decode().split("\n")
+            lines = render([self.cells(column)], [""], "\n", []) if len(column) else b""
+            cells = bytes(lines).decode().split("\n")
             self.widths.append(max(map(len, [name, *cells])))
         return "  ".join([*map(str.ljust, names, self.widths), names[-1]]) + self.end
 
@@ -147,7 +154,7 @@ class _Table(_Printer):
         return "".join(character if character.isprintable() else "?" for character in text)
 
 
-def _values(column: pa.Array) -> Array:
+def _values(column: pa.Array) -> NDArray[Any]:
     """Read from the buffer, because `to_numpy` imports pandas."""
     kind = column.type
     letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"

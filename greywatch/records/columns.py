@@ -198,7 +198,7 @@ class ColumnChecker:
         return np.asarray(wrong)
 
 
-def _is_text(kind: pa.DataType) -> bool:
+def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
 
 
@@ -206,7 +206,7 @@ def _numbers(field: Field, column: pa.Array) -> Values:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return _numbers(field, column.cast(kind.value_type))
-    if _is_text(kind):
+    if is_text(kind):
         column = _converted(field, column, lambda text: text_to_numbers(field, text))
     elif not (
         pa.types.is_integer(kind)
@@ -232,9 +232,9 @@ def text_to_numbers(field: Field, text: pa.Array) -> pa.Array:
 
 def _codes(field: Field, column: pa.Array, vocabulary: Vocabulary) -> Values:
     if not pa.types.is_dictionary(column.type):
-        text = column if _is_text(column.type) else _converted(field, column, _refuse)
+        text = column if is_text(column.type) else _converted(field, column, _refuse)
         column = text.dictionary_encode()
-    elif not _is_text(column.type.value_type) or len(column.dictionary) > len(column):
+    elif not is_text(column.type.value_type) or len(column.dictionary) > len(column):
         return _codes(field, column.dictionary.take(column.indices), vocabulary)
     codes = np.array([*map(vocabulary.__getitem__, column.dictionary.to_pylist()), np.nan])
     return codes.take(to_numpy(column.indices, np.int64, null=-1))

@@ -21,15 +21,17 @@ HEAD_BYTES = 1 << 17  # the header must end within these; it is also the csv mod
 RAGGED = re.compile(r"Row #(\d+): Expected (\d+) columns, got (\d+)")
 
 
-def read_delimited(stream: BinaryIO, rules: Rules | None, every_column: bool = False) -> Iterator[Part]:
-    """The columns that the rules know, or else every column, as text."""
+def read_delimited(
+    stream: BinaryIO, rules: Rules | None, every_column: bool, unit: str = "line"
+) -> Iterator[Part]:
+    """The columns that the rules know, or `every_column` as text. Errors call a line a `unit`."""
     parser = None
     for line, block in blocks(stream, quoted=True):
         if parser is None:
-            parser = _Parser(block[:HEAD_BYTES], rules, every_column or rules is None)
+            parser = _Parser(block[:HEAD_BYTES], rules, every_column)
             line += block.count(b"\n", 0, parser.layout.start)
             block = block[parser.layout.start :]
-        yield Part(partial(parser.parse, block), partial(parser.place, block, line))
+        yield Part(partial(parser.parse, block), partial(parser.place, block, unit, line))
 
 
 class _Parser:
@@ -51,13 +53,13 @@ class _Parser:
             batch = self._parse_as_text(block)
         return without_twins(batch, self._compared)
 
-    def place(self, block: bytes, line: int, index: int) -> str:
+    def place(self, block: bytes, unit: str, line: int, index: int) -> str:
         """The line on which a block's record begins, given the one on which the block does."""
         for row in re.finditer(rb"\n(?:%b|[^\n])*" % self._quoted, b"\n" + block):
             if not self._filler.fullmatch(row[0]) and (index := index - 1) < 0:
                 break
             line += row[0].count(b"\n")
-        return f"line {line}"
+        return f"{unit} {line}"
 
     @cached_property
     def _quoted(self) -> bytes:

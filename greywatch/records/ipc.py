@@ -8,6 +8,7 @@ import flatbuffers
 import pyarrow as pa
 
 from greywatch.errors import FormatError
+from greywatch.records.columnar import validated
 
 MEDIA_TYPE = "application/vnd.apache.arrow.stream"
 MAGIC = b"\xff\xff\xff\xff"
@@ -22,16 +23,9 @@ BUFFER = struct.Struct("<qq")  # offset into the message's body, and length
 
 
 def read_stream(source: BinaryIO | pa.Buffer) -> Iterator[pa.RecordBatch]:
-    """At least one batch, so that the columns of an empty stream are checked too."""
     try:
         reader = pa.ipc.open_stream(source, options=pa.ipc.IpcReadOptions(use_threads=False))
-        names, empty = reader.schema.names, True
-        for batch in reader:
-            batch.validate(full=True)
-            empty = False
-            yield batch
-        if empty:
-            yield pa.record_batch([pa.nulls(0, field.type) for field in reader.schema], names=names)
+        yield from validated(reader.schema, reader)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise _invalid(error) from None
 

@@ -25,7 +25,6 @@ from greywatch.records.rules import (
     Rules,
     Vocabulary,
     broken,
-    column_key,
     takes_infinity,
 )
 from greywatch.records.streams import BOM
@@ -190,8 +189,7 @@ class JsonDecoder:
         """Decoders for records that spell their fields as `keys` do."""
         spelt = {name: name for name in self._fields}
         if keys:
-            usable = [key for key in keys if not UNFIT_KEY.search(key)]
-            spelt |= {name: usable[at] for name, at in match_columns(usable, self._fields.values()).items()}
+            spelt |= {name: keys[at] for name, at in match_columns(list(keys), self._fields.values()).items()}
         if len(set(spelt.values())) < len(spelt):
             raise FormatError("a key could be either of two fields; spell the keys as the model does")
         record = msgspec.defstruct(
@@ -207,6 +205,9 @@ class JsonDecoder:
     def _decode(self, shape: Shape, body: bytes, first_line: int = 1) -> list[Any]:
         return _decoded(lambda text: self._typed(shape, text), body, first_line)
 
+    def _names_a_field(self, key: str) -> bool:
+        return key in self._fields or (self._rules.knows(key) and not UNFIT_KEY.search(key))
+
     def _typed(self, shape: Shape, body: bytes) -> list[Any]:
         """The first record with a key that is not the schema's own shows how all spell their fields."""
         shapes = self._exact
@@ -220,7 +221,7 @@ class JsonDecoder:
             keys = _first_keys(body) if index == 0 else {}
             if unknown[1] not in keys:
                 keys = KEYS.decode(shape(RAW, body)[index])
-            shapes = self._shapes_for(tuple(key for key in keys if column_key(key) in self._rules.kinds))
+            shapes = self._shapes_for(tuple(filter(self._names_a_field, keys)))
             return shape(shapes, body)
         except msgspec.ValidationError as error:
             raise _explained(error, shapes.fields, shape, body) from None

@@ -1,22 +1,23 @@
 """The one way in for records: files, request bodies and data frames become checked batches."""
 
+import io
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
-from greywatch.errors import FormatError
-from greywatch.records import ipc, json_records
+from greywatch.records import columnar, conversion, ipc, json_records
 from greywatch.records.columns import ColumnChecker, without_twins
 from greywatch.records.delimited import read_delimited
+from greywatch.records.frames import frame_batch, objects_batch
 from greywatch.records.json_records import JsonDecoder
 from greywatch.records.parts import BATCH_ROWS as BATCH_ROWS
 from greywatch.records.parts import Part, in_turn, ready
-from greywatch.records.rules import Records, Rules, column_key
-from greywatch.records.streams import BOM, blocks
+from greywatch.records.rules import Records, Rules
+from greywatch.records.streams import BOM, ZIP_MAGIC, blocks
 
 # A comment or a code fence above it is still JSON gone wrong, and is better reported as that.
 JSON_START = re.compile(rb"\s*((//|```)[^\n]*\n\s*)?(\{|\[\s*[{\]])")
@@ -30,11 +31,30 @@ class Form(Enum):
     ARROW = "Arrow stream"
     ARROW_FILE = "Arrow file"
     PARQUET = "Parquet"
+    WORKBOOK = "workbook"
+
+
+class Book(NamedTuple):
+    """How to read a file that turns out to be a workbook."""
+
+    sheet: str | None = None
+    limit_mb: int = 256  # of the sheet as CSV
+
+
+ANY_SHEET = Book()
+JSON_FORMS = (Form.JSON, Form.JSON_LINES)
+MAGICS = {
+    ipc.MAGIC: Form.ARROW,
+    columnar.ARROW_MAGIC: Form.ARROW_FILE,
+    columnar.PARQUET_MAGIC: Form.PARQUET,
+    ZIP_MAGIC: Form.WORKBOOK,  # `open_file` has unpacked any other archive
+    b"\xd0\xcf\x11\xe0": Form.WORKBOOK,  # Excel 97
+}
 
 
 def form_of(head: bytes) -> Form:
     """What a file is, by its first bytes; its name is no guide."""
-    for magic, form in ((ipc.MAGIC, Form.ARROW), (b"ARROW1", Form.ARROW_FILE), (b"PAR1", Form.PARQUET)):
+    for magic, form in MAGICS.items():
         if head.startswith(magic):
             return form
     head = head.removeprefix(BOM)
@@ -55,18 +75,29 @@ class RecordReader:
         """A whole JSON document as one batch: the short way, for small bodies."""
         return self._json.records(self._json.document(body))
 
-    def read(self, stream: BinaryIO, form: Form) -> Iterator[Records]:
-        if form is Form.JSON:
-            return in_turn([ready(self._json.document(stream.read()))], self._json.records)
-        if form is Form.JSON_LINES:
-            parts = (
-                Part(partial(self._json.lines, block, line), partial(json_records.line_of, block, line))
-                for line, block in blocks(stream)
+    def read(self, stream: BinaryIO, form: Form, book: Book = ANY_SHEET) -> Iterator[Records]:
+        if form in JSON_FORMS:
+            return in_turn(
+                _json_parts(stream, form, self._json.document, self._json.lines), self._json.records
             )
-            return in_turn(parts, self._json.records)
-        if form is Form.CSV:
-            return in_turn(read_delimited(stream, self.rules), self._check)
-        return self.batches(read_columnar(stream, form))
+        return in_turn(_parts(stream, form, self.rules, book, every_column=False), self._check)
+
+    def read_whole(
+        self, stream: BinaryIO, form: Form, book: Book = ANY_SHEET
+    ) -> Iterator[tuple[Records, pa.RecordBatch]]:
+        """Each checked batch, and beside it every column that the file has for those records."""
+        if form not in JSON_FORMS:
+            parts = _parts(stream, form, self.rules, book, every_column=True)
+            return in_turn(parts, lambda batch: (self._check(batch), batch))
+
+        def paired(body: bytes, line: int = 1) -> list[tuple[Any, dict[str, Any]]]:
+            typed = self._json.lines(body, line) if form is Form.JSON_LINES else self._json.document(body)
+            return list(zip(typed, json_records.untyped(body, form is Form.JSON_LINES, line), strict=True))
+
+        def split(pairs: list[tuple[Any, dict[str, Any]]]) -> tuple[Records, pa.RecordBatch]:
+            return self._json.records([typed for typed, _ in pairs]), objects_batch([row for _, row in pairs])
+
+        return in_turn(_json_parts(stream, form, paired, paired), split)
 
     def batches(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Records]:
         return in_turn(map(ready, batches), self._check)
@@ -84,58 +115,47 @@ class RecordReader:
             raise TypeError(
                 f"records come as a DataFrame, an Arrow table or dicts, not as {type(data).__name__}"
             )
-        known = [
-            (str(name), cells) for name, cells in data.items() if column_key(str(name)) in self.rules.kinds
-        ]
-        return self.batches(
-            [pa.record_batch([_arrow(cells) for _, cells in known], names=[name for name, _ in known])]
-        )
+        return self.batches([frame_batch(data, self.rules)])
 
     def _check(self, batch: pa.RecordBatch) -> Records:
         checker = self._last_checker
         if checker is None or checker.schema != batch.schema:
-            names = [name.strip() for name in batch.schema.names if column_key(name) in self.rules.kinds]
+            names = [name.strip() for name in batch.schema.names if self.rules.knows(name)]
             batch = without_twins(batch, names)
         if checker is None or checker.schema != batch.schema:
             checker = self._last_checker = ColumnChecker(self.rules, batch.schema)
         return checker.check(batch)
 
 
-def read_columnar(stream: BinaryIO, form: Form) -> Iterator[pa.RecordBatch]:
-    if form is Form.ARROW:
-        yield from ipc.read_stream(stream)
-        return
-    source = stream if stream.seekable() else pa.BufferReader(stream.read())
-    try:
-        if form is Form.PARQUET:
-            import pyarrow.parquet
-
-            yield from pyarrow.parquet.ParquetFile(source).iter_batches(BATCH_ROWS)
-        else:
-            file = pa.ipc.open_file(source)
-            yield from map(file.get_batch, range(file.num_record_batches))
-    except pa.ArrowException as error:
-        raise FormatError(f"not a valid {form.value}: {str(error).splitlines()[0]}") from None
-
-
 def read_table(stream: BinaryIO, form: Form) -> Iterator[pa.RecordBatch]:
     """Every column of a file, unchecked: for training, which has no schema yet."""
+    if form in JSON_FORMS:  # as one batch, since a key's type is known only at the end
+        return iter([objects_batch(json_records.untyped(stream.read(), lines=form is Form.JSON_LINES))])
+    return in_turn(
+        _parts(stream, form, None, ANY_SHEET, every_column=True),
+        lambda batch: without_twins(batch, [name.strip() for name in batch.schema.names]),
+    )
+
+
+def _json_parts(
+    stream: BinaryIO, form: Form, document: Callable[[bytes], Any], lines: Callable[[bytes, int], Any]
+) -> Iterable[Part]:
+    if form is Form.JSON:
+        return [Part(partial(document, stream.read()))]
+    return (
+        Part(partial(lines, block, line), partial(json_records.line_of, block, line))
+        for line, block in blocks(stream)
+    )
+
+
+def _parts(
+    stream: BinaryIO, form: Form, rules: Rules | None, book: Book, every_column: bool
+) -> Iterable[Part]:
     if form is Form.CSV:
-        return in_turn(read_delimited(stream, None), lambda batch: batch)
-    if form not in (Form.JSON, Form.JSON_LINES):
-        return in_turn(
-            map(ready, read_columnar(stream, form)),
-            lambda batch: without_twins(batch, [name.strip() for name in batch.schema.names]),
-        )
-    rows = json_records.untyped(stream.read(), lines=form is Form.JSON_LINES)
-    names = dict.fromkeys(name for row in rows for name in row)
-    return iter([pa.record_batch({name: _arrow([row.get(name) for row in rows]) for name in names})])
-
-
-def _arrow(column: Any) -> pa.Array:
-    """A column of mixed types becomes text, in which the checks can point at the odd value."""
-    try:
-        array = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        array = pa.array([None if value is None else str(value) for value in column], pa.string())
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        return read_delimited(stream, rules, every_column)
+    if form is Form.WORKBOOK:
+        text = conversion.convert("workbook", stream.read(), book.limit_mb, book.sheet)
+        return read_delimited(io.BytesIO(text), rules, every_column, unit="row")
+    if form is Form.ARROW:
+        return map(ready, ipc.read_stream(stream))
+    return map(ready, columnar.read_columnar(stream, None if every_column or not rules else rules.knows))

@@ -1,7 +1,6 @@
 """What a model asks of a record, and the wording for a record that falls short."""
 
 import json
-import re
 import unicodedata
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -19,7 +18,6 @@ INVALID = -1.0  # the code of a name that its field does not allow
 SHOWN_CHARACTERS = 40
 LONGEST_FOLDED = 1000  # a longer name matches only as it is spelt; folding can make text 18 times as long
 WORD_BREAKS = str.maketrans("", "", " _-.\n")
-WRAPPED = re.compile(r"""b?(['"])(.*)\1""")  # as ARFF, a padded CSV and Python's bytes leave a name
 
 
 class Records(NamedTuple):
@@ -66,8 +64,10 @@ class Vocabulary(dict[str | None, float]):
         if len(name) > LONGEST_FOLDED:
             return self._otherwise
         folded = fold(name)
-        if folded not in self._folded:
-            folded = (wrapped[2] if (wrapped := WRAPPED.fullmatch(folded)) else folded).rstrip(".\0")
+        if not folded.isidentifier() and folded not in self._folded:
+            if folded.endswith(("'", '"')):  # as ARFF, a padded CSV and Python's bytes leave a name
+                folded = folded.partition(folded[-1])[2][:-1] or folded
+            folded = folded.rstrip(".\0") or folded
         return self._folded.get(folded, self._otherwise)
 
 
@@ -98,6 +98,9 @@ class Rules:
             for field in schema.fields
             if field.kind == "category"
         }
+
+    def knows(self, column: str) -> bool:
+        return column_key(column) in self.kinds
 
 
 def broken(index: int, field: Field, value: Any) -> RecordError:

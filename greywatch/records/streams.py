@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import sys
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,7 +21,9 @@ BOM = b"\xef\xbb\xbf"
 HEAD_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 1 << 20
-FAULTS = (OSError, EOFError, zlib.error, lzma.LZMAError)
+FAULTS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+ZIP_MAGIC = b"PK\x03\x04"
+WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}  # Excel's, and OpenDocument's
 
 DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -61,6 +64,47 @@ def _peek(stream: BinaryIO) -> tuple[bytes, BinaryIO]:
     return rejoined.head, cast(BinaryIO, io.BufferedReader(rejoined))
 
 
+def unpacked(file: BinaryIO) -> tuple[bytes, BinaryIO]:
+    """The first bytes of a file's content, and all of it. Reading it may raise one of FAULTS."""
+    head, stream = _peek(file)
+    if opener := next((opener for magic, opener in DECOMPRESSORS.items() if head.startswith(magic)), None):
+        return _peek(opener(stream))
+    if file.seekable():
+        file.seek(-len(head), io.SEEK_CUR)
+        stream = file
+    if head.startswith(ZIP_MAGIC):
+        stream = stream if stream.seekable() else io.BytesIO(stream.read())
+        if member := _only_member(stream):
+            return _peek(member)
+        stream.seek(0)
+    return head, stream
+
+
+def _only_member(archive: BinaryIO) -> Any:
+    """The file in a zip archive, opened; None if the archive is a workbook."""
+    try:
+        zipped = zipfile.ZipFile(archive)
+        if WORKBOOK_MEMBERS.intersection(zipped.namelist()):
+            return None
+        members = [
+            member
+            for member in zipped.infolist()
+            if not member.filename.endswith(("/", ".DS_Store"))
+            and not member.filename.startswith("__MACOSX/")
+        ]
+        if len(members) != 1:
+            raise FormatError(f"the zip archive holds {len(members)} files; unpack it, and give one")
+        # zipfile inflates the other methods with no bound on the memory that one read takes.
+        if members[0].flag_bits & 1 or members[0].compress_type not in (
+            zipfile.ZIP_STORED,
+            zipfile.ZIP_DEFLATED,
+        ):
+            raise FormatError("the zip archive has a password or an unusual compression; unpack it first")
+        return zipped.open(members[0])
+    except (NotImplementedError, ValueError, OverflowError) as error:
+        raise zipfile.BadZipFile(error) from None
+
+
 @contextmanager
 def open_file(path: Path) -> Iterator[tuple[bytes, BinaryIO]]:
     """The first bytes of a file's content, and all of it. "-" is standard input. Errors name the file."""
@@ -68,13 +112,7 @@ def open_file(path: Path) -> Iterator[tuple[bytes, BinaryIO]]:
     try:
         with ExitStack() as stack:
             file = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
-            head, stream = _peek(file)
-            if opener := next((op for magic, op in DECOMPRESSORS.items() if head.startswith(magic)), None):
-                head, stream = _peek(opener(stream))
-            elif file.seekable():
-                file.seek(-len(head), io.SEEK_CUR)
-                stream = file
-            yield head, stream
+            yield unpacked(file)
     except (RecordError, FormatError, LimitError) as error:
         raise GreywatchError(f"{name}: {error}") from error
     except BrokenPipeError:

@@ -3,7 +3,6 @@
 import asyncio
 import gzip
 import io
-import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,13 +15,25 @@ from greywatch.detector import Detector
 from greywatch.drift import Codes
 from greywatch.encoding import Images
 from greywatch.errors import FormatError, LimitError
-from greywatch.records import ipc
+from greywatch.records import conversion, ipc, reader, streams
 from greywatch.records.arrays import one_batch
-from greywatch.records.reader import Form
+from greywatch.records.reader import Book, Form
 from greywatch_service.refusals import Reason, Refusal
 from greywatch_service.settings import MB, Settings
 
-MEDIA_TYPES = {
+# The types that say nothing, or whose files have a signature: the content tells the form.
+FILE_TYPES = (
+    "",
+    "application/x-www-form-urlencoded",  # what curl says unless told otherwise
+    "application/vnd.ms-excel",  # what Windows also calls CSV
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "application/vnd.oasis.opendocument.spreadsheet",
+    *(f"application/{name}" for name in ("vnd.apache.parquet", "x-parquet", "vnd.apache.arrow.file")),
+    *(f"application/{name}" for name in ("octet-stream", "gzip", "x-gzip", "zstd", "x-bzip2", "x-xz")),
+    *("application/zip", "application/x-zip-compressed", "text/plain", "text/arff", "text/x-arff"),
+)
+MEDIA_TYPES: dict[str, Form | None] = {
+    **dict.fromkeys(FILE_TYPES),
     "application/json": Form.JSON,
     "application/x-ndjson": Form.JSON_LINES,
     "application/ndjson": Form.JSON_LINES,
@@ -31,8 +42,6 @@ MEDIA_TYPES = {
     "text/csv": Form.CSV,
     "text/tab-separated-values": Form.CSV,
     ipc.MEDIA_TYPE: Form.ARROW,
-    "application/x-www-form-urlencoded": Form.JSON,  # what `curl -d` says unless told otherwise
-    "": Form.JSON,
 }
 ENCODINGS: dict[str, Callable[[bytes], Any] | None] = {
     "": None,
@@ -41,6 +50,8 @@ ENCODINGS: dict[str, Callable[[bytes], Any] | None] = {
     "zstd": lambda body: pa.CompressedInputStream(pa.BufferReader(body), "zstd"),
 }
 MAX_ARROW_BATCHES = 10_000
+MAX_ZIP_MEMBERS, ZIP_MEMBER = 10_000, b"PK\x01\x02"
+PACKED = (*streams.DECOMPRESSORS, streams.ZIP_MAGIC)
 REQUEST_BYTES = 16 << 10  # what a request costs the queue beside its body
 
 
@@ -50,15 +61,29 @@ class Upload(NamedTuple):
     sensor_addresses: tuple[str, ...] = ()
     codes: Codes = np.empty((0, 0), np.uint8)  # what the images were painted from
 
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in (self.images, self.context, self.codes) if part is not None)
 
-def form_of(content_type: str) -> Form:
-    form = MEDIA_TYPES.get(content_type) or MEDIA_TYPES.get(content_type.partition(";")[0].strip().lower())
-    if form is None:
-        accepted = f"application/json, application/x-ndjson, text/csv or {ipc.MEDIA_TYPE}"
+
+def form_of(content_type: str) -> Form | None:
+    """None where the content must tell."""
+    media_type = content_type.partition(";")[0].strip().lower()
+    if media_type not in MEDIA_TYPES:
+        accepted = f"application/json, application/x-ndjson, text/csv, {ipc.MEDIA_TYPE}"
         raise Refusal(
-            Reason.unsupported_type, f'Content-Type is "{content_type[:100]}"; it must be {accepted}'
+            Reason.unsupported_type,
+            f'Content-Type is "{content_type[:100]}"; it must be {accepted}, or application/octet-stream '
+            "for any file sent as the whole body (curl --data-binary @FILE)",
         )
-    return form
+    return MEDIA_TYPES[media_type]
+
+
+def is_json(body: bytes, declared: Form | None) -> bool:
+    """Whether the body is one JSON document as it stands."""
+    return (declared or reader.form_of(body[: streams.HEAD_BYTES])) is Form.JSON and not body.startswith(
+        PACKED
+    )
 
 
 def decompressor_of(content_encoding: str) -> Callable[[bytes], Any] | None:
@@ -135,7 +160,7 @@ class Ticket:
 def decompressed(body: bytes, decompressor: Callable[[bytes], Any], intake: Intake) -> bytes:
     try:
         content: bytes = decompressor(body).read(intake.body_limit + 1)
-    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
+    except (*streams.FAULTS, pa.ArrowException) as error:
         raise FormatError(f"the body cannot be decompressed: {error}") from None
     intake.check_size(len(content), " once decompressed")
     return content
@@ -148,7 +173,8 @@ def read_small_json(body: bytes, detector: Detector, intake: Intake) -> Upload:
     return Upload(detector.encoder.paint(codes), context, codes=codes)
 
 
-def read(body: bytes, form: Form, detector: Detector, intake: Intake) -> Upload:
+def read(body: bytes, declared: Form | None, detector: Detector, intake: Intake) -> Upload:
+    body, form = _opened(body, declared, intake)
     addresses: tuple[str, ...] = ()
     if form is Form.ARROW:
         size, batches = ipc.measure(body, MAX_ARROW_BATCHES)
@@ -158,13 +184,25 @@ def read(body: bytes, form: Form, detector: Detector, intake: Intake) -> Upload:
         addresses = _sensor_addresses(ipc.read_schema(body))
     codes, contexts, count = [], [], 0
     stream = pa.BufferReader(body) if form is Form.ARROW else io.BytesIO(body)
-    for values, context in detector.reader.read(stream, form):
+    for values, context in detector.reader.read(stream, form, Book(limit_mb=intake.settings.max_body_mb)):
         count += len(values)
         _check_count(count, intake)
         codes.append(detector.encoder.codes(values))
         contexts.append(context)
     images = np.concatenate(list(map(detector.encoder.paint, codes)))
     return Upload(images, _joined(contexts, list(map(len, codes))), addresses, np.concatenate(codes))
+
+
+def _opened(body: bytes, declared: Form | None, intake: Intake) -> tuple[bytes, Form]:
+    """A file's content, in a form that is safe to read in this process."""
+    if body.startswith(streams.ZIP_MAGIC) and body.count(ZIP_MEMBER) > MAX_ZIP_MEMBERS:
+        raise LimitError(f"the archive has over {MAX_ZIP_MEMBERS:,} members; send one file")
+    if body.startswith(PACKED):
+        body = decompressed(body, lambda packed: streams.unpacked(io.BytesIO(packed))[1], intake)
+    form = declared or reader.form_of(body[: streams.HEAD_BYTES])
+    if form in (Form.PARQUET, Form.ARROW_FILE):
+        return conversion.convert("columnar", body, intake.settings.max_body_mb), Form.ARROW
+    return body, form
 
 
 def _sensor_addresses(schema: pa.Schema) -> tuple[str, ...]:
