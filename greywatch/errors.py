@@ -44,7 +44,7 @@ class RecordError(GreywatchError):
 
 EXTRAS = {
     "gpu": ("torch", "torchvision", "safetensors"),
-    "train": ("torch", "torchvision", "safetensors", "onnx", "onnxscript", "sklearn"),
+    "train": ("torch", "torchvision", "safetensors", "onnx", "onnxscript", "sklearn", "xgboost"),
 }
 
 

@@ -89,7 +89,9 @@ def _read(
     from greywatch_sensor.reading import is_traffic
 
     with open_file(file) as (head, stream):
-        detector = Detector.load(model or ("live" if is_traffic(head) else "kdd99"), device.value)
+        detector = Detector.load(
+            model or ("live" if is_traffic(head) else "kdd99"), device.value
+        ).in_sequence()
         reader, form = detector.reader, form_of(head)
         if sheet is not None and form is not Form.WORKBOOK:
             raise GreywatchError(f"--sheet is for workbooks, and {file} is not one")

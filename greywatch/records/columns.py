@@ -14,8 +14,8 @@ from greywatch.records.arrays import from_numpy, to_numpy, value_of
 from greywatch.records.context import checked_context
 from greywatch.records.notes import ADDRESSES, NOTES
 from greywatch.records.rules import (
-    ABSENT,
     INVALID,
+    NO_VALUE_WORDS,
     Records,
     Rules,
     Vocabulary,
@@ -27,9 +27,7 @@ from greywatch.records.rules import (
 )
 from greywatch.schema import Field
 
-BLANK = (
-    r"^(|\?|-|NA|N/A|n/a|#N/A|NULL|null|None)$"  # how R, ARFF, Zeek, Excel, SQL and Python write "no value"
-)
+BLANK = f"^({NO_VALUE_WORDS})$"
 PLAIN_TYPES = {pa.from_numpy_dtype(np.dtype(code)) for code in "bhiqBHIQfd"}
 LARGEST = float(np.finfo(np.float64).max)
 
@@ -137,9 +135,9 @@ class ColumnChecker:
         self.schema = schema
         self._rules = rules
         found = match_columns(schema.names, rules.schema.fields)
-        for field in rules.needed:
-            if field.name not in found:
-                raise broken(0, field, ABSENT)
+        if absent := [field.name for field in rules.needed if field.name not in found]:
+            others = f", and {len(absent) - 1} more that this model needs" if absent[1:] else ""
+            raise RecordError(0, absent[0], f"is missing: the columns lack it{others}")
         self._fields = rules.needed + tuple(field for field in rules.spare if field.name in found)
         self._columns = [found[field.name] for field in self._fields]
         self._context = ContextReader(rules.context, schema)

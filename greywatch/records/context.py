@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from greywatch.records.arrays import from_numpy, from_strings, to_numpy, value_of
-from greywatch.records.rules import broken
+from greywatch.records.rules import NO_VALUE_WORDS, broken
 from greywatch.schema import Field
 
 TIME = pa.timestamp("us", "UTC")
@@ -23,11 +23,12 @@ MISFITS = (ValueError, TypeError, NotImplementedError)  # what Arrow raises for 
 
 _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 IPV4 = rf"^{_OCTET}(\.{_OCTET}){{3}}$"
-BLANK = r"^\s*(|\?|-|NA|N/A|NaN|nan|NULL|null|None)\s*$"
+BLANK = rf"^({NO_VALUE_WORDS}|NaN|nan)$"
 NO_VALUE = {
+    "sensor": "^-?$",
     # Argus writes other protocols' header bytes, in hexadecimal, where a port would be.
-    **dict.fromkeys(("src_port", "dst_port"), rf"{BLANK}|^\s*0x0*[1-9a-fA-F][0-9a-fA-F]{{4,}}\s*$"),
-    "flow_id": rf"{BLANK}|[^-+0-9.eE\s]|[0-9]-",  # another program's, such as CICFlowMeter's five-tuple
+    **dict.fromkeys(("src_port", "dst_port"), BLANK + "|^0x0*[1-9a-fA-F][0-9a-fA-F]{4,}$"),
+    "flow_id": BLANK + "|[^-+0-9.eE]|[0-9]-",  # another program's, such as CICFlowMeter's five-tuple
 }
 
 
@@ -45,8 +46,9 @@ def checked_context(field: Field, column: pa.Array | list[Any]) -> pa.Array:
 
 
 def _tidied(field: Field, text: pa.Array) -> pa.Array:
+    text = pc.utf8_trim_whitespace(text)
     is_blank = pc.match_substring_regex(text, NO_VALUE.get(field.name, BLANK))
-    return pc.if_else(is_blank, pa.nulls(len(text), text.type), pc.utf8_trim_whitespace(text))
+    return pc.if_else(is_blank, pa.nulls(len(text), text.type), text)
 
 
 def _is_dictionary(column: pa.Array) -> bool:
@@ -60,7 +62,7 @@ def _parsed(
     parsed, no_value = [], re.compile(NO_VALUE.get(field.name, BLANK))
     for index, value in enumerate(values):
         try:
-            blank = value is None or (isinstance(value, str) and no_value.search(value))
+            blank = value is None or (isinstance(value, str) and no_value.search(value.strip()))
             parsed.append(None if blank else parse(field, value))
         except (ValueError, TypeError, AttributeError, OverflowError, OSError):
             raise broken(index, field, value) from None

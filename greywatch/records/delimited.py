@@ -18,6 +18,8 @@ from greywatch.records.streams import blocks
 from greywatch.schema import LABEL_NAMES
 
 HEAD_BYTES = 1 << 17  # the header must end within these; it is also the csv module's longest cell
+# Where this is absent, a file that commas do not separate may well have points between thousands.
+DECIMAL_POINT = re.compile(rb"[;\t|\n][ \"]*-?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))[ \"]*[;\t|\n]")
 RAGGED = re.compile(r"Row #(\d+): Expected (\d+) columns, got (\d+)")
 
 
@@ -45,7 +47,9 @@ class _Parser:
         numbers = {str(place): pa.float64() for place in places if kinds[place] == "number"}
         self._typed = self._text | numbers if numbers and not every_column else None
         numeric = [number for number, place in enumerate(places) if kinds[place] in ("number", "numeral")]
-        self._notation = Notation(numeric if rules else None)
+        self._notation = Notation(
+            numeric if rules else None, self.layout.delimiter != "," and not DECIMAL_POINT.search(head)
+        )
 
     def parse(self, block: bytes) -> pa.RecordBatch:
         batch = self._parse_clean(block)
@@ -69,14 +73,14 @@ class _Parser:
     @cached_property
     def _filler(self) -> re.Pattern[bytes]:
         """A line with no record: blank, bare separators, a comment, or the header of a file joined on."""
-        kinds = [rb'(?:[,;\t| \x1a]|"")*+', re.escape(self.layout.header)]
+        kinds = [rb'(?:[,;\t| \x1a]|"")*', re.escape(self.layout.header)]
         if self.layout.comment:
             kinds.append(re.escape(self.layout.comment) + b".*")
         return re.compile(rb"\n(?:%b)(?![^\n])" % b"|".join(kinds))
 
     def _parse_clean(self, block: bytes) -> pa.RecordBatch | None:
         """The quick way, which gives up on anything but plain numbers in full rows."""
-        if self._typed is None or self._notation.has_decimal_commas:
+        if self._typed is None or not self._notation.trusts_points:
             return None
         try:
             batch = self._read(block, self._typed)
@@ -96,7 +100,7 @@ class _Parser:
             batch = self._read(block, self._text)
         except pa.ArrowInvalid as error:
             if ragged := RAGGED.search(str(error)):
-                problem = f"has {ragged[3]} columns where the file has {ragged[2]}"
+                problem = f"has {ragged[3]} column{'s' * (ragged[3] != '1')} where the file has {ragged[2]}"
                 raise RecordError(int(ragged[1]) - 1, None, problem) from None
             raise FormatError(f"not valid CSV: {str(error).splitlines()[0]}") from None
         return self._notation.plain(batch)

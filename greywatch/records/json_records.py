@@ -44,6 +44,7 @@ FAULT = re.compile(
 MISSING_KEY = re.compile(r"Object missing required field `(.*)`", re.S)
 UNKNOWN_KEY = re.compile(r"Object contains unknown field `(.*)`", re.S)
 UNFIT_KEY = re.compile(r'["\\\x00-\x1f]')  # msgspec cannot name a field with these
+QUOTED_NUMBER = re.compile(rb'"-?\d[\d.eE+-]*"')
 BYTE = re.compile(r" \(byte (\d+)\)$")
 
 
@@ -294,7 +295,10 @@ def _explained(
         value = bytes(memoryview(KEYS.decode(shape(RAW, body)[index])[key])[:100])
     except (msgspec.ValidationError, KeyError):
         value = b"not valid"
-    return broken(index, fields[key], value)
+    fault = broken(index, fields[key], value)
+    if QUOTED_NUMBER.fullmatch(value):
+        return RecordError(index, fault.field, f"{fault.problem}, with no quotes around it")
+    return fault
 
 
 def _plain(value: Any) -> Any:

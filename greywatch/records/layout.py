@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from greywatch import kdd99, unsw
 from greywatch.errors import FormatError
@@ -17,6 +17,9 @@ SAMPLE_LINES = 40  # the header must be among the first of these
 # KDD99 files have no header. A label may follow the fields, and in NSL-KDD a difficulty score follows that.
 KDD_COLUMNS = (*kdd99.SCHEMA.names, "label", "difficulty")
 
+LINE = re.compile(
+    rb'((?:[^"\n]+|(?<![^\n,;\t|])(?:"[^"]*")+|")*)\n?'
+)  # a cell in quotes may hold line breaks
 NUMBER = re.compile(r"\s*[-+]?[\d.,]+(e[-+]?\d+)?\s*", re.I)
 ADDRESS = re.compile(r"\s*(\d+(\.\d+){3}|[\da-f]*:[\da-f:.]+)\s*", re.I)
 ARFF_ATTRIBUTE = re.compile(r"""^[ \t]*@attribute[ \t]+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.I | re.M)
@@ -34,8 +37,9 @@ class Layout:
 
 def find_layout(head: bytes, known: Collection[str]) -> Layout:
     """`head` is the start of the file; `known` holds the `column_key`s that mark a line as the header."""
-    lines = head.split(b"\n", SAMPLE_LINES)[:SAMPLE_LINES]
-    if b"\0" in lines[0] or (b"\0" in head and head.count(0) > head.count(b"\n")):
+    sample = (line[1] for line in LINE.finditer(head))
+    lines = [next(sample)]
+    if b"\0" in head[:4] or lines[0].count(0) > 1:
         raise FormatError("not UTF-8 text, nor a workbook, Parquet or Arrow; save it as UTF-8 CSV or JSON")
     if b"@" in head and (data := ARFF_DATA.search(head)):
         attributes = ARFF_ATTRIBUTE.findall(head[: data.start()].decode())
@@ -44,6 +48,7 @@ def find_layout(head: bytes, known: Collection[str]) -> Layout:
     if len(plain) > 1 and _count_known(plain, known) > len(plain) / 2:
         return Layout([cell.strip() for cell in plain], start=len(lines[0]) + 1, header=lines[0])
 
+    lines += islice(sample, SAMPLE_LINES - 1)
     tables = {delimiter: [_cells(line, delimiter) for line in lines] for delimiter in DELIMITERS}
     delimiter = max(tables, key=lambda candidate: _regularity(tables[candidate]))
     rows = tables[delimiter]
@@ -79,7 +84,10 @@ def _count_known(row: list[str], known: Collection[str]) -> int:
 
 
 def _cells(line: bytes, delimiter: str) -> list[str]:
-    return next(csv.reader([line.decode(errors="replace")], delimiter=delimiter), [])
+    try:
+        return next(csv.reader([line.decode(errors="replace")], delimiter=delimiter), [])
+    except csv.Error:  # a line break in quotes, which only another delimiter puts at a cell's start
+        return []
 
 
 def _regularity(rows: list[list[str]]) -> tuple[int, int]:

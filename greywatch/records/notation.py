@@ -1,10 +1,12 @@
 """Rewrites numbers that have decimal commas or thousands separators, where the file shows which is which."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from greywatch.errors import RecordError
 from greywatch.records.arrays import to_numpy
@@ -33,15 +35,16 @@ class _Cells:
         self._no_address = ~self.match(IPV4)
         self._with_point, self._with_comma = self.match(WITH_POINT), self.match(WITH_COMMA)
 
-    def match(self, pattern: str) -> np.ndarray:
+    def match(self, pattern: str) -> NDArray[Any]:
         return to_numpy(pc.match_substring_regex(self._texts, pattern), np.uint8).view(bool)
 
     def are_numbers(self) -> bool:
         numbers = (self._with_point | self._with_comma) & self._no_address
         return bool(2 * numbers.sum() >= (~self.match(r"^\W*$")).sum() > 0)
 
-    def have_separators(self) -> bool:
-        return bool(((self._with_point | self._with_comma) & self.match(f",|{GAP}")).any())
+    def have_separators(self, points_too: bool) -> bool:
+        separator = rf"[.,]|{GAP}" if points_too else f",|{GAP}"
+        return bool(((self._with_point | self._with_comma) & self.match(separator)).any())
 
     def marks(self) -> set[str]:
         """The decimal marks that these cells prove."""
@@ -50,7 +53,9 @@ class _Cells:
         return {mark for mark, proof in ((".", only_point), (",", only_comma)) if proof.any()}
 
     def rewritten(self, name: str, marks: set[str]) -> pa.Array:
-        doubtful = self.match(TWO_WAYS if marks else TWO_WAYS.replace("[.,]", ","))
+        if len(marks) > 1:
+            marks = self.marks() or marks
+        doubtful = self.match(TWO_WAYS)
         if len(marks) != 1 and doubtful.any():
             place = int(doubtful.argmax())
             shown = "both decimal points and decimal commas" if marks else "no decimal mark elsewhere"
@@ -72,22 +77,27 @@ class _Cells:
 class Notation:
     """How one file writes its numbers, as far as its batches have shown."""
 
-    def __init__(self, numeric: Collection[int] | None) -> None:
-        """`numeric` holds the places of the columns of numbers; with None, their cells tell."""
+    def __init__(self, numeric: Collection[int] | None, points_in_doubt: bool) -> None:
+        """`numeric` holds the places of the columns of numbers; with None, their cells tell.
+
+        With `points_in_doubt`, 1.234 is a decimal only once another cell has proved the point to be the mark.
+        """
         self._numeric = numeric
+        self._points_in_doubt = points_in_doubt
         self._marks: set[str] = set()
 
     @property
-    def has_decimal_commas(self) -> bool:
-        return "," in self._marks
+    def trusts_points(self) -> bool:
+        return self._marks == {"."} if self._marks else not self._points_in_doubt
 
     def plain(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The same columns of text, with decimal points and no thousands separators."""
         columns, names = batch.columns, batch.schema.names
         places = range(len(columns)) if self._numeric is None else self._numeric
-        if not self.has_decimal_commas:
-            suspects = self._numbers(columns, [place for place in places if _has_sign(columns[place])])
-            if not any(cells.have_separators() for cells in suspects.values()):
+        if "," not in self._marks:
+            signs = SIGNS if self.trusts_points else (*SIGNS, b".")
+            suspects = self._numbers(columns, [place for place in places if _holds(columns[place], signs)])
+            if not any(cells.have_separators(not self.trusts_points) for cells in suspects.values()):
                 return batch
         numbers = self._numbers(columns, places)
         self._marks.update(*(cells.marks() for cells in numbers.values()))
@@ -100,6 +110,6 @@ class Notation:
         return {place: c for place, c in cells.items() if self._numeric is not None or c.are_numbers()}
 
 
-def _has_sign(column: pa.Array) -> bool:
+def _holds(column: pa.Array, signs: tuple[bytes, ...]) -> bool:
     content = bytes(memoryview(column.buffers()[2] or b""))
-    return any(sign in content for sign in SIGNS)
+    return any(sign in content for sign in signs)

@@ -14,6 +14,7 @@ from greywatch.records.notes import SRC_PACKETS
 from greywatch.schema import CONTEXT, Field, Schema
 
 ABSENT = object()
+NO_VALUE_WORDS = r"|\?|-|NA|N/A|n/a|#N/A|NULL|null|None"  # as R, ARFF, Zeek, Excel, SQL and Python write it
 INVALID = -1.0  # the code of a name that its field does not allow
 SHOWN_CHARACTERS = 40
 LONGEST_FOLDED = 1000  # a longer name matches only as it is spelt; folding can make text 18 times as long
@@ -114,6 +115,9 @@ def shown(value: Any) -> str:
         return "empty"
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
         value = int(value)
-    text = value.decode(errors="replace") if isinstance(value, bytes) else json.dumps(value, default=str)
+    if isinstance(value, bytes):
+        text = value.decode(errors="replace")
+    else:
+        text = json.dumps(value, default=str, ensure_ascii=not str(value).isprintable())
     text = " ".join(text[: SHOWN_CHARACTERS + 1].splitlines())
     return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}..."

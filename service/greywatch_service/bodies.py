@@ -13,7 +13,7 @@ from starlette.types import Receive
 
 from greywatch.detector import Detector
 from greywatch.drift import Codes
-from greywatch.encoding import Images
+from greywatch.encoding import Images, Values
 from greywatch.errors import FormatError, LimitError
 from greywatch.records import conversion, ipc, reader, streams
 from greywatch.records.arrays import one_batch
@@ -60,10 +60,7 @@ class Upload(NamedTuple):
     context: pa.RecordBatch | None
     sensor_addresses: tuple[str, ...] = ()
     codes: Codes = np.empty((0, 0), np.uint8)  # what the images were painted from
-
-    @property
-    def nbytes(self) -> int:
-        return sum(part.nbytes for part in (self.images, self.context, self.codes) if part is not None)
+    values: Values | None = None  # what the codes came from; kept only beside a context
 
 
 def form_of(content_type: str) -> Form | None:
@@ -170,7 +167,9 @@ def read_small_json(body: bytes, detector: Detector, intake: Intake) -> Upload:
     values, context = detector.reader.json(body)
     _check_count(len(values), intake)
     codes = detector.encoder.codes(values)
-    return Upload(detector.encoder.paint(codes), context, codes=codes)
+    return Upload(
+        detector.encoder.paint(codes), context, codes=codes, values=None if context is None else values
+    )
 
 
 def read(body: bytes, declared: Form | None, detector: Detector, intake: Intake) -> Upload:
@@ -182,15 +181,19 @@ def read(body: bytes, declared: Form | None, detector: Detector, intake: Intake)
         if batches > MAX_ARROW_BATCHES:
             raise LimitError(f"the stream has over {MAX_ARROW_BATCHES:,} batches; send fewer, larger ones")
         addresses = _sensor_addresses(ipc.read_schema(body))
-    codes, contexts, count = [], [], 0
+    codes, contexts, kept, count = [], [], [], 0
     stream = pa.BufferReader(body) if form is Form.ARROW else io.BytesIO(body)
     for values, context in detector.reader.read(stream, form, Book(limit_mb=intake.settings.max_body_mb)):
         count += len(values)
         _check_count(count, intake)
         codes.append(detector.encoder.codes(values))
         contexts.append(context)
+        kept.append(None if context is None else values)
     images = np.concatenate(list(map(detector.encoder.paint, codes)))
-    return Upload(images, _joined(contexts, list(map(len, codes))), addresses, np.concatenate(codes))
+    context = _joined(contexts, list(map(len, codes)))
+    return Upload(
+        images, context, addresses, np.concatenate(codes), None if context is None else _stacked(kept, codes)
+    )
 
 
 def _opened(body: bytes, declared: Form | None, intake: Intake) -> tuple[bytes, Form]:
@@ -215,6 +218,14 @@ def _sensor_addresses(schema: pa.Schema) -> tuple[str, ...]:
 def _check_count(count: int, intake: Intake) -> None:
     if count > intake.settings.max_records:
         raise LimitError(f"the body has over {intake.settings.max_records:,} records; send it in parts")
+
+
+def _stacked(kept: list[Values | None], codes: list[Codes]) -> Values:
+    """NaN stands for the batches that had no context, of which no incident will want a sample."""
+    parts = [
+        np.full(like.shape, np.nan) if part is None else part for part, like in zip(kept, codes, strict=True)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _joined(contexts: list[pa.RecordBatch | None], lengths: list[int]) -> pa.RecordBatch | None:
