@@ -1,4 +1,4 @@
-"""A model bundle: a folder with `manifest.json`, safetensors weights and an ONNX graph. No pickle."""
+"""A model bundle: a folder with `manifest.json`, an ONNX graph, and a VGG16's safetensors. No pickle."""
 
 import hashlib
 import json
@@ -16,6 +16,9 @@ from greywatch.schema import Schema
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+
+Kind = Literal["vgg16", "knn", "bpnn", "elman", "goa-bpnn", "goa-elman", "xgboost"]
+RECURRENT: tuple[Kind, ...] = ("elman", "goa-elman")
 
 Part = Literal["weights", "graph"]
 SUFFIXES: dict[Part, str] = {"weights": ".safetensors", "graph": ".onnx"}
@@ -38,14 +41,16 @@ class StoredFile(msgspec.Struct, frozen=True):
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
-    kind: Literal["vgg16"] = "vgg16"
-    input_form: Literal["rgb"] = "rgb"
+    kind: Kind = "vgg16"
+    # Every model takes the encoder's image. For "levels" it is only a row of bytes, one a field.
+    input_form: Literal["rgb", "levels"] = "rgb"
     runtimes: tuple[str, ...] = ("onnx", "torch")
     classes: tuple[str, ...]
     normal_class: str
     mask: tuple[str, ...]  # the fields the network sees, in image order
     example: dict[str, Any]  # a typical harmless record: each needed field's median, or commonest name
-    architecture: Architecture
+    architecture: Architecture | None = None  # a VGG16's
+    training_rows_held: int = 0  # how many training records can be read back from the graph
     seed: int
     recipe: dict[str, Any]
     training_data: list[dict[str, Any]]
@@ -61,6 +66,12 @@ class Bundle:
     name: str
     folder: Path
     manifest: Manifest
+
+    @property
+    def architecture(self) -> Architecture:
+        if self.manifest.architecture is None:
+            raise BundleError(f'the model "{self.name}" is {self.manifest.kind}; this needs a VGG16')
+        return self.manifest.architecture
 
     def read(self, part: Part) -> bytes:
         """The bytes of one part, checked against the manifest."""

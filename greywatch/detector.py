@@ -1,6 +1,8 @@
 """A loaded bundle: records in, verdicts out."""
 
+import copy
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +16,8 @@ from greywatch.explain import Explainer
 from greywatch.records.arrays import distinct_rows
 from greywatch.records.reader import RecordReader
 from greywatch.records.rules import Records, Rules
-from greywatch.runtimes import Runtime, open_runtime
+from greywatch.runtimes import Probabilities, Runtime, open_runtime
+from greywatch.runtimes.onnx import RecurrentRuntime
 from greywatch.verdicts import Verdicts
 
 if TYPE_CHECKING:
@@ -27,12 +30,14 @@ class Detector:
     """Safe to share between threads."""
 
     def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
-        self.name = bundle.name
+        self.name, self.folder = bundle.name, bundle.folder
         self.manifest = manifest = bundle.manifest
         self.classes = manifest.classes
         self.attacks = tuple(name for name in self.classes if name != manifest.normal_class)
         self.fingerprint = bytes.fromhex(manifest.files["graph"].sha256[:16])
         self.runtime = runtime
+        self.recurrent = isinstance(runtime, RecurrentRuntime)
+        self._follow: Callable[[Images], Probabilities] | None = None
         self.encoder = Encoder(manifest.encoder)
         self.reader = RecordReader(Rules(manifest.schema, manifest.mask, manifest.encoder.vocabularies))
 
@@ -61,7 +66,8 @@ class Detector:
         """
         import pandas as pd
 
-        verdicts = Verdicts.join([self.judge(batch, explain) for batch in self.reader.table(records)])
+        judge = self.in_sequence().judge
+        verdicts = Verdicts.join([judge(batch, explain) for batch in self.reader.table(records)])
         labels = pd.Categorical.from_codes(verdicts.labels, pd.Index(self.classes), validate=False)
         index = records.index if isinstance(records, pd.DataFrame) else None
         return pd.DataFrame({"label": labels, **verdicts.columns(probabilities)}, index=index, copy=False)
@@ -69,6 +75,17 @@ class Detector:
     def images(self, records: Any) -> Images:
         """Each record as the network sees it: [record, row, column, RGB] bytes."""
         return np.concatenate([self.encoder.draw(batch.values) for batch in self.reader.table(records)])
+
+    def in_sequence(self) -> "Detector":
+        """A detector for the batches of one input, in order.
+
+        An Elman network keeps its state from each batch to the next, and is then for one thread.
+        """
+        if not isinstance(self.runtime, RecurrentRuntime):
+            return self
+        follower = copy.copy(self)
+        follower._follow = self.runtime.sequence()
+        return follower
 
     def judge(self, records: Records, explain: bool = False) -> Verdicts:
         images = self.encoder.draw(records.values)
@@ -85,14 +102,16 @@ class Detector:
         return Explainer(self.runtime, self.encoder.owners, self.images(self.manifest.example))
 
     def judge_images(self, images: Images) -> Verdicts:
-        """Identical images are computed once; a flood is mostly one image."""
-        if len(images) > 1:
-            distinct, places = distinct_rows(images)
-            probabilities = self.runtime.run(distinct).take(places, axis=0)
-        elif len(images):
+        """Identical images are computed once, for a flood is mostly one; an Elman network reads them all."""
+        if not len(images):
+            probabilities = np.empty((0, len(self.classes)), np.float32)
+        elif isinstance(self.runtime, RecurrentRuntime):
+            probabilities = (self._follow or self.runtime.sequence())(images)
+        elif len(images) == 1:
             probabilities = self.runtime.run(images)
         else:
-            probabilities = np.empty((0, len(self.classes)), np.float32)
+            distinct, places = distinct_rows(images)
+            probabilities = self.runtime.run(distinct).take(places, axis=0)
         return Verdicts.of(self.classes, probabilities)
 
 

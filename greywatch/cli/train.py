@@ -1,21 +1,26 @@
-"""`greywatch train`, `evaluate` and `data fetch`."""
+"""`greywatch train` and `evaluate`."""
 
-import shlex
-import sys
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from greywatch.cli import labelled
+from greywatch.cli.data import fetch, generate  # noqa: F401
 from greywatch.cli.options import Device, DeviceOption
 from greywatch.errors import GreywatchError, RecordError, require_extra
-from greywatch_training.recipe import Fitness, Mutation, Recipe, Schedule, Selector, Size
-
-LabelOption = Annotated[
-    str | None, typer.Option(help="The column of classes, if it is not named label or class.")
-]
+from greywatch_training.recipe import (
+    Arch,
+    Fitness,
+    Mutation,
+    Order,
+    Recipe,
+    Schedule,
+    Selector,
+    Size,
+    recipe_for,
+)
 
 
 class Pixels(StrEnum):
@@ -24,25 +29,31 @@ class Pixels(StrEnum):
 
 
 def train(
+    context: typer.Context,
     out: Annotated[Path, typer.Option(help="The bundle's folder.")],
     data: Annotated[
-        list[Path] | None, typer.Argument(help="Labelled tables: KDD99's files, or your own.")
+        list[Path] | None, typer.Argument(help="Labelled tables: KDD99, NSL-KDD, UNSW-NB15 or your own.")
     ] = None,
     scenes: Annotated[
         int | None, typer.Option(min=10, help="Train on this many generated scenes instead.")
     ] = None,
-    label: LabelOption = None,
-    normal_class: Annotated[
-        str | None, typer.Option(help="The harmless class, if not normal or benign.")
-    ] = None,
-    drop: Annotated[list[str] | None, typer.Option(help="A column to leave out; repeatable.")] = None,
-    holdout: Annotated[
-        float, typer.Option(min=0, max=0.9, help="The share of rows kept for scoring.")
-    ] = Recipe.holdout,
-    test: Annotated[list[Path] | None, typer.Option(help="A table to score the finished bundle on.")] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = Recipe.seed,
+    label: labelled.LabelOption = None,
+    normal_class: labelled.NormalClassOption = None,
+    drop: labelled.DropOption = None,
+    two_classes: labelled.TwoClassesOption = False,
+    holdout: labelled.HoldoutOption = Recipe.holdout,
+    test: labelled.TestOption = None,
+    seed: labelled.SeedOption = Recipe.seed,
     device: DeviceOption = Device.auto,
-    selector: Annotated[Selector, typer.Option(help="paper is its fixed 36 features.")] = Recipe.selector,
+    arch: Annotated[Arch, typer.Option(help="The model.")] = Recipe.arch,
+    selector: Annotated[
+        Selector | None,
+        typer.Option(
+            help="By default igwo for VGG16, none for XGBoost, and mi for the rest. paper is a fixed 36."
+        ),
+    ] = None,
+    top: Annotated[int, typer.Option(min=1, help="The features that mi keeps.")] = Recipe.top,
+    redundancy: Annotated[float, typer.Option(min=0, help="mi's penalty, beta.")] = Recipe.redundancy,
     fitness: Annotated[Fitness, typer.Option(help="eq1 and eq2 are the paper's.")] = Recipe.fitness,
     mutation: Annotated[Mutation, typer.Option(help="IGWO's range; printed is Eq. 13.")] = Recipe.mutation,
     feature_weight: Annotated[
@@ -52,13 +63,11 @@ def train(
     max_features: Annotated[
         int, typer.Option(min=1, help="The most that the wolves keep.")
     ] = Recipe.max_features,
-    wolves: Annotated[int, typer.Option(min=3, help="The size of the pack.")] = Recipe.wolves,
-    iterations: Annotated[int, typer.Option(min=1, help="Of the hunt.")] = Recipe.iterations,
+    wolves: labelled.WolvesOption = Recipe.wolves,
+    iterations: labelled.IterationsOption = Recipe.iterations,
     size: Annotated[Size, typer.Option(help="full is torchvision's VGG16, and wants a GPU.")] = Recipe.size,
     pixels: Annotated[Pixels, typer.Option(help="The image's side for --size full.")] = Pixels.small,
-    steps: Annotated[
-        int | None, typer.Option(min=1, help="Batches to train on; by default, as the data needs.")
-    ] = None,
+    steps: labelled.StepsOption = None,
     batch_size: Annotated[int, typer.Option(min=2, help="The paper's is 16.")] = Recipe.batch_size,
     learning_rate: Annotated[float | None, typer.Option(min=1e-9, help="The paper's is 0.03.")] = None,
     schedule: Annotated[Schedule, typer.Option(help="The paper's is constant.")] = Recipe.schedule,
@@ -71,130 +80,77 @@ def train(
     normal_variant_weight: Annotated[
         float, typer.Option(min=0, help="More is quieter on unseen ordinary traffic.")
     ] = Recipe.normal_variant_weight,
-    caution: Annotated[float, typer.Option(help="Added to the harmless class's logit.")] = Recipe.caution,
     crop_and_flip: Annotated[bool, typer.Option("--crop-and-flip", help="The paper's augmentation.")] = False,
+    teacher: Annotated[bool, typer.Option(help="VGG16 also learns from boosted trees.")] = Recipe.teacher,
+    neighbours: Annotated[int, typer.Option(min=1, help="KNN's K.")] = Recipe.neighbours,
+    order: Annotated[Order, typer.Option(help="In which an Elman network meets the rows.")] = Recipe.order,
+    caution: Annotated[float, typer.Option(help="Added to the harmless class's logit.")] = Recipe.caution,
+    even_odds: Annotated[
+        bool, typer.Option(help="Judge as if half of the training rows had been normal.")
+    ] = Recipe.even_odds,
+    rare_boost: Annotated[
+        float, typer.Option(min=0, max=1, help="1 judges as if all classes of attack were as common.")
+    ] = Recipe.rare_boost,
 ) -> None:
-    """Select features, train a VGG16 and write a bundle. After an interrupt, the same command resumes."""
+    """Select features, train a model, and write a bundle and its report.
+
+    After an interrupt, the same command resumes. UNSW-NB15 and NSL-KDD have some defaults of their own.
+    """
+    changes = labelled.given_settings(context, locals() | {"pixels": int(pixels)})
     require_extra("train", "Training")
     from greywatch_training import pipeline
-    from greywatch_training.summaries import describe_scores
-    from greywatch_training.tables import read_labelled
+    from greywatch_training.report.page import PAGE
+    from greywatch_training.summaries import cautions, describe_scores
+    from greywatch_training.tables import read_labelled, read_tests
 
-    recipe = Recipe(
-        seed=seed,
-        holdout=holdout,
-        selector=selector,
-        fitness=fitness,
-        mutation=mutation,
-        feature_weight=feature_weight,
-        min_features=min_features,
-        max_features=max_features,
-        wolves=wolves,
-        iterations=iterations,
-        size=size,
-        pixels=int(pixels),
-        steps=steps,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        schedule=schedule,
-        weight_decay=weight_decay,
-        variant_weight=variant_weight,
-        normal_variant_weight=normal_variant_weight,
-        caution=caution,
-        crop_and_flip=crop_and_flip,
-    )
     if bool(data) == bool(scenes):
         raise GreywatchError("give either labelled tables or --scenes")
-    tests = {path.name: read_labelled([path], label) for path in test or ()}
+    tests = read_tests(test or (), label)
     if scenes:
         from greywatch_training.traffic.dataset import labelled_scenes
 
         # Whole scenes are held out, since the rows of one are much alike.
         kept = scenes - round(holdout * scenes)
-        table, recipe = labelled_scenes(range(kept), seed), replace(recipe, holdout=0)
+        table, changes["holdout"] = labelled_scenes(range(kept), seed), 0
         if kept < scenes:
             tests = {"held-out scenes": labelled_scenes(range(kept, scenes), seed), **tests}
     else:
         table = read_labelled(data or (), label)
-    manifest = pipeline.train(
-        table,
-        out,
-        recipe,
-        tests=tests,
-        normal_class=normal_class,
-        drop=drop or (),
-        device=device.value,
-        command=shlex.join(["greywatch", *map(_without_folders, sys.argv[1:])]),
+    given, recipe = (
+        pipeline.Data(table, tests, normal_class, drop or ()),
+        recipe_for(table.settings, **changes),
     )
+    manifest = pipeline.train(given, out, recipe, device.value, labelled.command_line())
     print(f"Wrote {out}, which needs {len(manifest.mask)} of {len(manifest.schema.fields)} fields.")
     for name, scores in manifest.scores.items():
         print(f"\nOn {name}:\n\n{describe_scores(scores)}", end="")
-
-
-def _without_folders(argument: str) -> str:
-    """A model card is made to be shared, so it holds no absolute path."""
-    option, equals, value = argument.rpartition("=")
-    return option + equals + Path(value).name if Path(value).is_absolute() else argument
+    typer.echo("\n".join(["", *cautions(manifest), f"The report is {out / PAGE}"]), err=True)
 
 
 def evaluate(
     model: Annotated[str, typer.Argument(help="A shipped model's name, or a bundle folder.")],
-    data: Annotated[Path, typer.Argument(help="A labelled table.")],
-    label: LabelOption = None,
+    data: Annotated[list[Path], typer.Argument(help="Labelled tables, read as one.")],
+    label: labelled.LabelOption = None,
+    out: Annotated[Path, typer.Option(help="The report's folder.")] = Path("evaluation"),
     device: DeviceOption = Device.auto,
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
 ) -> None:
-    """Score a bundle on labelled data."""
+    """Score a bundle on labelled data, and write a report."""
     import json
 
     from greywatch.detector import Detector
-    from greywatch_training.scores import evaluate
+    from greywatch_training.report.facts import Report, examine
+    from greywatch_training.report.page import PAGE, write_report
     from greywatch_training.summaries import describe_scores
     from greywatch_training.tables import read_labelled
 
-    detector = Detector.load(model, device.value)
+    detector, table = Detector.load(model, device.value), read_labelled(data, label)
+    tests = {", ".join(path.name for path in data): table}
     try:
-        scores = evaluate(detector, read_labelled([data], label))
+        run = examine(detector, tests)
     except RecordError as error:
-        raise GreywatchError(f"{data}: {error}") from None
-    print(json.dumps(scores) if as_json else describe_scores(scores).rstrip())
-
-
-def fetch(
-    out: Annotated[Path, typer.Option(help="Where the files go.")] = Path("data/kdd99"),
-    url: Annotated[
-        str | None, typer.Option(help="A mirror's folder, in place of the UCI KDD Archive's.")
-    ] = None,
-) -> None:
-    """Download KDD99's training and test files, and check them."""
-    from greywatch_training.fetch import HOME, fetch
-
-    for path in fetch(out, url or HOME):
-        print(path)
-
-
-def generate(
-    out: Annotated[Path, typer.Option(help="The pcap file to write.")],
-    families: Annotated[
-        list[str] | None, typer.Argument(help="What happens, such as browsing syn_scan.")
-    ] = None,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
-    seconds: Annotated[float, typer.Option(min=10, max=86_400, help="The scene's length.")] = 120,
-    connections: Annotated[int, typer.Option(min=100, max=1_000_000, help="Of a family, at most.")] = 2000,
-) -> None:
-    """Write generated traffic to a capture file, and print what it holds. Nothing is sent."""
-    import json
-
-    import numpy as np
-
-    from greywatch_training.traffic.dataset import truth_of
-    from greywatch_training.traffic.scenarios import FAMILIES
-    from greywatch_training.traffic.scene import Scene
-
-    if not families or not set(families) <= set(FAMILIES):
-        raise GreywatchError(f"name one or more of these families: {', '.join(FAMILIES)}")
-    scene = Scene(np.random.default_rng(seed), seconds, hosts=100)
-    episodes = [scene.play(FAMILIES[name], connections) for name in families]
-    scene.write(out)
-    for episode in episodes:
-        print(json.dumps(truth_of(episode)._asdict()))
+        raise table.located(error) from None
+    (scores,) = run.scores.values()
+    print(json.dumps(scores) if as_json else describe_scores(scores).rstrip(), flush=True)
+    write_report(out, Report.of(labelled.command_line(), detector.manifest, tests, [run]))
+    typer.echo(f"The report is {out / PAGE}", err=True)

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from greywatch.bundle import Bundle
+from greywatch.bundle import RECURRENT, Bundle
 from greywatch.encoding import Images
 from greywatch.errors import GreywatchError, has_extra, require_extra
 
@@ -23,7 +23,8 @@ class Runtime(Protocol):
     name: str
     device: str
 
-    def run(self, images: Images) -> Probabilities: ...
+    def run(self, images: Images) -> Probabilities:
+        """Each image judged by itself."""
 
 
 def choose_device(device: str) -> str:
@@ -53,12 +54,16 @@ def sees_nvidia_gpu() -> bool:
 def open_runtime(bundle: Bundle, device: str, runtime: str | None, threads: int | None) -> Runtime:
     if runtime not in (None, "onnx", "torch") or (runtime, device) == ("onnx", "cuda"):
         raise GreywatchError(f'runtime "{runtime}" is not "torch", or "onnx" on the CPU')
+    if "torch" not in bundle.manifest.runtimes:  # on a GPU server too, beside the VGG16s
+        if runtime == "torch":
+            raise GreywatchError(f'the model "{bundle.name}" runs only on ONNX Runtime')
+        runtime = "onnx"
     device = "cpu" if runtime == "onnx" else choose_device(device)
     if device == "cuda" or runtime == "torch":
         require_extra("gpu", "The PyTorch runtime")
         from greywatch.runtimes.pytorch import TorchRuntime
 
         return TorchRuntime(bundle, device)
-    from greywatch.runtimes.onnx import OnnxRuntime
+    from greywatch.runtimes.onnx import OnnxRuntime, RecurrentRuntime
 
-    return OnnxRuntime(bundle, threads)
+    return (RecurrentRuntime if bundle.manifest.kind in RECURRENT else OnnxRuntime)(bundle, threads)

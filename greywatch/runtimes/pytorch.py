@@ -28,7 +28,7 @@ Pass = Callable[[Images], Probabilities]
 
 def load_network(bundle: Bundle) -> networks.Vgg16:
     manifest = bundle.manifest
-    network = networks.Vgg16(manifest.architecture, manifest.encoder.side, len(manifest.classes))
+    network = networks.Vgg16(bundle.architecture, manifest.encoder.side, len(manifest.classes))
     network.load_state_dict(safetensors.torch.load(bundle.read("weights")))
     return network.eval()
 
@@ -39,7 +39,7 @@ class TorchRuntime:
     def __init__(self, bundle: Bundle, device: str, half: bool | None = None) -> None:
         self.device = device
         side = bundle.manifest.encoder.side
-        self._largest = min(BATCH_PIXELS // (bundle.manifest.architecture.pixels or side) ** 2, LARGEST_BATCH)
+        self._largest = min(BATCH_PIXELS // (bundle.architecture.pixels or side) ** 2, LARGEST_BATCH)
         self._lock = threading.Lock()  # the graphs' buffers are shared
         network = load_network(bundle).for_serving().to(device)
         self._exact = self._pass(networks.Probabilities(network), side)

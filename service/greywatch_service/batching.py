@@ -27,6 +27,8 @@ class Batcher:
 
     async def judge(self, images: Images) -> Verdicts:
         """A large request joins the queue a batch at a time, so that small ones get their turn in between."""
+        if self._detector.recurrent:
+            return await self._judge_alone(images)
         if len(images) <= BATCH_ROWS:
             return await self._submit(images)
         starts = range(0, len(images), BATCH_ROWS)
@@ -34,6 +36,11 @@ class Batcher:
 
     def close(self) -> None:
         self._thread.shutdown()
+
+    async def _judge_alone(self, images: Images) -> Verdicts:
+        """An Elman network's state lasts one request, so no other's records may come between."""
+        self._on_batch(len(images))
+        return await asyncio.wrap_future(self._thread.submit(self._detector.judge_images, images))
 
     def _submit(self, images: Images) -> asyncio.Future[Verdicts]:
         loop = asyncio.get_running_loop()

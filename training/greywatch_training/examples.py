@@ -1,7 +1,10 @@
 """Turns training rows into distinct, coded examples, and fits the tables that code them."""
 
+import dataclasses
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -24,7 +27,9 @@ from greywatch.records.columns import match_columns
 from greywatch.records.reader import RecordReader
 from greywatch.records.rules import Rules, fold
 from greywatch.schema import Schema
+from greywatch_training.recipe import Recipe
 from greywatch_training.tables import Labels
+from greywatch_training.variants import Codes
 
 
 @dataclass(frozen=True)
@@ -32,12 +37,14 @@ class Examples:
     """No two are alike in both codes and label. The tables have no palettes yet."""
 
     tables: tuple[FieldTable, ...]
-    codes: NDArray[np.uint8]  # [example, field]
+    codes: Codes  # [example, field]
     labels: Labels
     counts: NDArray[np.int64]  # how many distinct records each stands for
     classes: tuple[str, ...]
     typical: dict[str, Any]  # a harmless record
     open_ended: frozenset[str]  # the categories that may bring names which training has not met
+    # The example of each training record, in the files' order.
+    rows: NDArray[np.int32] = dataclasses.field(default_factory=lambda: np.empty(0, np.int32))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -46,13 +53,14 @@ class Examples:
     def select(self, mask: NDArray[np.bool_]) -> "Examples":
         tables = tuple(table for table, kept in zip(self.tables, mask, strict=True) if kept)
         typical = {table.name: self.typical[table.name] for table in tables}
+        codes, labels, counts, places = _distinct(self.codes[:, mask], self.labels, self.counts)
         return Examples(
-            tables,
-            *_distinct(self.codes[:, mask], self.labels, self.counts),
-            self.classes,
-            typical,
-            self.open_ended,
+            tables, codes, labels, counts, self.classes, typical, self.open_ended, places[self.rows]
         )
+
+    def with_repeats(self) -> "Examples":
+        """Equal records each count."""
+        return replace(self, counts=np.bincount(self.rows))
 
 
 def balancing_weights(labels: Labels, counts: NDArray[np.int64], power: float) -> NDArray[np.float64]:
@@ -61,44 +69,79 @@ def balancing_weights(labels: Labels, counts: NDArray[np.int64], power: float) -
     return np.asarray(weights / weights.sum())
 
 
+def leaning(examples: Examples, recipe: Recipe) -> NDArray[np.float64]:
+    """What the recipe adds to each class's logit, once a model has learnt the classes' own shares."""
+    sizes = np.bincount(examples.labels, examples.counts)
+    shift = recipe.rare_boost * np.log(sizes[1:].max() / sizes)
+    shift[0] = recipe.caution + recipe.even_odds * np.log(sizes[1:].sum() / sizes[0])
+    return np.asarray(shift)
+
+
 def make_examples(
-    columns: pa.Table, labels: Labels, classes: tuple[str, ...], schema: Schema, names: tuple[str, ...]
+    columns: pa.Table,
+    labels: Labels,
+    classes: tuple[str, ...],
+    schema: Schema,
+    names: tuple[str, ...],
+    kept: NDArray[np.bool_] | None = None,
 ) -> Examples:
-    places = match_columns(columns.column_names, names)
+    """From the `kept` rows, or from all. It works a column at a time, so that no table of values is made."""
+    kept = np.ones(len(labels), bool) if kept is None else kept
+    fields = schema.select(names)
+    places = match_columns(columns.column_names, fields)
     vocabularies = {
-        field.name: _vocabulary(columns.column(places[field.name]))
-        for field in schema.select(names)
+        field.name: _vocabulary(columns.column(places[field.name]).filter(kept))
+        for field in fields
         if field.kind == "category"
     }
-    reader = RecordReader(Rules(schema, names, vocabularies))
-    values = np.concatenate([batch.values for batch in reader.table(columns)])
-    values, labels, _ = _distinct(values, labels, np.ones_like(labels))
-    once = np.ones(len(labels), np.int64)  # a flood's thousands of equal records teach no more than one
+
+    def values_of(name: str) -> Values:
+        reader = RecordReader(Rules(Schema(schema.name, schema.select((name,))), (name,), vocabularies))
+        return np.concatenate([batch.values[:, 0] for batch in reader.table(columns.select([places[name]]))])
+
+    # A flood's thousands of equal records teach no more than one.
+    _, records = distinct_rows(
+        fingerprints(chain([labels.astype(np.float64)], map(values_of, names)))[kept, None]
+    )
+    firsts = np.flatnonzero(kept)[np.unique(records, return_index=True)[1]]
+    labels, once = labels[firsts], np.ones(len(firsts), np.int64)
     weights = balancing_weights(labels, once, 0.5)
-    tables = tuple(
-        FieldTable(name, categories=vocabularies[name])
-        if name in vocabularies
-        else _scale(name, column, weights)
-        for name, column in zip(names, values.T, strict=True)
-    )
-    typical = {
-        table.name: _typical(table, column)
-        for table, column in zip(tables, values[labels == 0].T, strict=True)
-    }
-    codes = Encoder(EncoderTables(side=0, fields=tables)).codes(values)
-    fields = schema.select(tuple(vocabularies))
+    tables, typical, codes = [], {}, np.empty((len(firsts), len(names)), np.uint8)
+    for place, name in enumerate(names):
+        column = values_of(name)[firsts]
+        is_category = name in vocabularies
+        table = (
+            FieldTable(name, categories=vocabularies[name]) if is_category else _scale(name, column, weights)
+        )
+        tables.append(table)
+        typical[name] = _typical(table, column[labels == 0])
+        codes[:, [place]] = Encoder(EncoderTables(side=0, fields=(table,))).codes(column[:, None])
     open_ended = frozenset(
-        field.name for field in fields if len(field.values) != len(vocabularies[field.name])
+        field.name
+        for field in schema.select(tuple(vocabularies))
+        if len(field.values) != len(vocabularies[field.name])
     )
-    return Examples(tables, *_distinct(codes, labels, once), classes, typical, open_ended)
+    codes, labels, counts, examples = _distinct(codes, labels, once)
+    return Examples(tuple(tables), codes, labels, counts, classes, typical, open_ended, examples[records])
+
+
+def fingerprints(columns: Iterable[Values]) -> NDArray[np.uint64]:
+    """64 bits for each row of these columns, mixed as SplitMix64 does."""
+    mixed: Any = np.uint64(0)
+    for column in columns:
+        mixed = mixed ^ column.view(np.uint64)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray(mixed)
 
 
 def _distinct(
-    rows: NDArray[Any], labels: Labels, counts: NDArray[np.int64]
-) -> tuple[NDArray[Any], Labels, NDArray[np.int64]]:
-    distinct, places = distinct_rows(np.column_stack([rows, labels.astype(rows.dtype)]))
+    codes: Codes, labels: Labels, counts: NDArray[np.int64]
+) -> tuple[Codes, Labels, NDArray[np.int64], NDArray[np.int32]]:
+    """The distinct examples, and each given one's place among them."""
+    distinct, places = distinct_rows(np.column_stack([codes, labels.astype(np.uint8)]))
     totals = np.bincount(places, counts).astype(np.int64)
-    return np.ascontiguousarray(distinct[:, :-1]), distinct[:, -1].astype(np.intp), totals
+    return np.ascontiguousarray(distinct[:, :-1]), distinct[:, -1].astype(np.intp), totals, places
 
 
 def _vocabulary(column: pa.ChunkedArray) -> tuple[str, ...]:

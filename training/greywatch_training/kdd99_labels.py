@@ -20,8 +20,3 @@ COSTS = {
     "U2R": {"normal": 3, "Probe": 2, "DoS": 2, "U2R": 0, "R2L": 2},
     "R2L": {"normal": 4, "Probe": 2, "DoS": 2, "U2R": 2, "R2L": 0},
 }
-
-
-def class_of(label: str) -> str | None:
-    """The class of an attack name, with or without the data set's trailing dot."""
-    return CLASS_OF.get(fold(label).removesuffix("."))

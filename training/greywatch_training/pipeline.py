@@ -1,117 +1,139 @@
 """A whole training run: labelled rows in, a scored bundle out."""
 
 import logging
-from collections.abc import Collection
-from dataclasses import asdict
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from greywatch.bundle import Manifest, save_bundle, write_atomically
+from greywatch.bundle import Manifest, Part, save_bundle, write_atomically
 from greywatch.detector import Detector
 from greywatch.drift import Familiar
+from greywatch.errors import RecordError
 from greywatch.records.reader import RecordReader
 from greywatch.records.rules import Rules
 from greywatch.runtimes import choose_device
 from greywatch.schema import Schema
+from greywatch_training.architectures import fit_model
 from greywatch_training.checkpoints import Checkpoints
-from greywatch_training.examples import make_examples
+from greywatch_training.examples import Examples, make_examples
 from greywatch_training.inference import schema_of
-from greywatch_training.network.export import export
-from greywatch_training.network.fitting import fit_network, steps_of
-from greywatch_training.network.sizes import architecture_of, learning_rate_of
 from greywatch_training.recipe import Recipe
-from greywatch_training.scores import evaluate
-from greywatch_training.selection.selectors import select_features
+from greywatch_training.report.facts import Report, Run, examine
+from greywatch_training.report.page import REPORT, write_report  # noqa: F401
+from greywatch_training.scores import truth_of
+from greywatch_training.selection.selectors import Selection, select_features
 from greywatch_training.summaries import model_card
 from greywatch_training.tables import LabelledTable, Labels
 
 log = logging.getLogger(__name__)
 
 CARD = "MODEL_CARD.md"
-REPORT = "report.json"
 HELD_OUT = "held-out rows"
 
 
-def split(labels: Labels, holdout: float, seed: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Training and held-out rows: a random share of each class, which always keeps a row to train on."""
+@dataclass(frozen=True)
+class Data:
+    """What a run is given."""
+
+    table: LabelledTable
+    tests: Mapping[str, LabelledTable] | None = None
+    normal_class: str | None = None
+    drop: Collection[str] = ()
+
+
+class Task(NamedTuple):
+    """Checked data, with the training rows coded. The tests choose nothing; they are scored at the end."""
+
+    schema: Schema
+    examples: Examples
+    tests: dict[str, LabelledTable]
+    sources: list[dict[str, Any]]
+
+
+class Trained(NamedTuple):
+    manifest: Manifest
+    parts: dict[Part, bytes]
+    run: Run
+
+
+def held_out(labels: Labels, share: float, seed: int) -> NDArray[np.bool_]:
+    """A random share of each class, which always keeps a row to train on."""
     rng = np.random.default_rng([seed, 0])
     held = np.zeros(len(labels), bool)
     for label in np.unique(labels):
         rows = rng.permutation(np.flatnonzero(labels == label))
-        held[rows[: min(round(holdout * len(rows)), len(rows) - 1)]] = True
-    return np.flatnonzero(~held), np.flatnonzero(held)
+        held[rows[: min(round(share * len(rows)), len(rows) - 1)]] = True
+    return held
+
+
+def prepare(data: Data, recipe: Recipe) -> Task:
+    """Finds a bad record before the long work starts, and while rows still have their file's numbers."""
+    table, tests = data.table, dict(data.tests or {})
+    classes = table.classes(data.normal_class, recipe.two_classes)
+    schema, candidates = schema_of(table, data.drop)
+    reader = RecordReader(Rules(schema, candidates, {}))
+    for checked in (table, *tests.values()):
+        try:
+            truth_of(checked, classes)
+            for _ in reader.table(checked.columns):
+                pass
+        except RecordError as error:
+            raise checked.located(error) from None
+
+    labels = table.labels(classes)
+    held = held_out(labels, recipe.holdout, recipe.seed)
+    examples = make_examples(table.columns, labels, classes, schema, candidates, ~held)
+    if held.any():
+        tests = {HELD_OUT: table.only(held), **tests}
+    counts = f"{len(examples.rows):,} records, {len(examples.labels):,} of them distinct"
+    log.info("Training on %s%s", counts, f", as {table.data_set.name}" if table.data_set else "")
+    return Task(schema, examples, tests, table.sources)
+
+
+def fit_and_score(
+    task: Task, selection: Selection, recipe: Recipe, device: str, checkpoints: Checkpoints
+) -> Trained:
+    """The bundle is scored as it will be served."""
+    examples = task.examples.select(selection.mask)
+    started = time.perf_counter()
+    model = fit_model(examples, recipe, device, checkpoints)
+    seconds = time.perf_counter() - started
+    manifest = Manifest(
+        classes=examples.classes,
+        normal_class=examples.classes[0],
+        mask=examples.names,
+        example=examples.typical,
+        seed=recipe.seed,
+        recipe=asdict(recipe) | model.settled,
+        training_data=task.sources,
+        scores={},
+        schema=task.schema,
+        familiar=Familiar(examples.tables).add(examples.codes).stored(),
+        **model.description,
+    )
+    save_bundle(checkpoints.draft, manifest, model.parts)
+    run = examine(Detector.load(checkpoints.draft, device), task.tests, examples)
+    run.convergence, run.selection_seconds = list(selection.convergence), selection.seconds
+    run.losses, run.training_seconds = model.losses, seconds
+    return Trained(msgspec.structs.replace(manifest, scores=run.scores), model.parts, run)
 
 
 def train(
-    table: LabelledTable,
-    out: Path,
-    recipe: Recipe,
-    *,
-    tests: dict[str, LabelledTable] | None = None,
-    normal_class: str | None = None,
-    drop: Collection[str] = (),
-    device: str = "auto",
-    command: str = "greywatch train",
+    data: Data, out: Path, recipe: Recipe, device: str = "auto", command: str = "greywatch train"
 ) -> Manifest:
-    """Held-out rows and `tests` choose nothing: they are checked first, and scored at the end."""
     device = choose_device(device)
-    classes = table.classes(normal_class)
-    schema, candidates = schema_of(table, drop)
-    tests = dict(tests or {})
-    for checked in (table, *tests.values()):
-        _check(checked, schema, candidates, classes)
-
-    kept, held = split(table.labels(classes), recipe.holdout, recipe.seed)
-    if len(held):
-        tests = {HELD_OUT: table.take(held), **tests}
-        table = table.take(kept)
-    examples = make_examples(table.columns, table.labels(classes), classes, schema, candidates)
-    log.info(
-        "Training on %s records, %s of them distinct, on %s",
-        f"{len(kept):,}",
-        f"{len(examples.labels):,}",
-        device,
-    )
-
-    checkpoints = Checkpoints(out, examples, recipe)
-    selection = select_features(examples, recipe, checkpoints)
-    examples = examples.select(selection.mask)
-    fitted = fit_network(examples, recipe, device, checkpoints)
-
-    settled = {"steps": steps_of(recipe, examples), "learning_rate": learning_rate_of(recipe)}
-    manifest = Manifest(
-        classes=classes,
-        normal_class=classes[0],
-        mask=examples.names,
-        example=examples.typical,
-        architecture=architecture_of(recipe),
-        seed=recipe.seed,
-        recipe=asdict(recipe) | settled,
-        training_data=table.sources,
-        scores={},
-        schema=schema,
-        encoder=fitted.encoder,
-        familiar=Familiar(examples.tables).add(examples.codes).stored(),
-    )
-    parts = export(fitted.network)
-    save_bundle(checkpoints.draft, manifest, parts)
-    detector = Detector.load(checkpoints.draft, device)
-    manifest = msgspec.structs.replace(
-        manifest, scores={name: evaluate(detector, t) for name, t in tests.items()}
-    )
+    task = prepare(data, recipe)
+    checkpoints = Checkpoints(out, task.examples, recipe)
+    selection = select_features(task.examples, recipe, checkpoints)
+    manifest, parts, run = fit_and_score(task, selection, recipe, device, checkpoints)
     save_bundle(out, manifest, parts)
-    report = {"convergence": selection.convergence, "losses": fitted.losses}
-    write_atomically(out / REPORT, msgspec.json.format(msgspec.json.encode(report)) + b"\n")
     write_atomically(out / CARD, model_card(manifest, command).encode())
+    write_report(out, Report.of(command, manifest, task.tests, [run]))
     checkpoints.clear()
     return manifest
-
-
-def _check(table: LabelledTable, schema: Schema, needed: tuple[str, ...], classes: tuple[str, ...]) -> None:
-    """Finds a bad record before the long work starts, and while rows still have their file's numbers."""
-    table.labels(classes)
-    for _ in RecordReader(Rules(schema, needed, {})).table(table.columns):
-        pass

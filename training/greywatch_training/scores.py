@@ -3,20 +3,106 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from greywatch.detector import Detector
+from greywatch.encoding import Images
+from greywatch.explain import TINY
+from greywatch.records.reader import BATCH_ROWS
+from greywatch.runtimes import Probabilities
 from greywatch_training.kdd99_labels import COSTS
-from greywatch_training.tables import LabelledTable, Labels
+from greywatch_training.recipe import Order
+from greywatch_training.tables import ATTACK, LabelledTable, Labels
 
 Scores = dict[str, Any]
 
+CONFIDENCE_BINS = 10
+MOST_ATTACKS = 200  # scored by name
 
-def evaluate(detector: Detector, table: LabelledTable) -> Scores:
-    truth = table.labels(detector.classes)
-    verdicts = np.concatenate(
-        [detector.judge(batch).labels for batch in detector.reader.table(table.columns)]
+
+def truth_of(table: LabelledTable, classes: tuple[str, ...]) -> tuple[Labels, tuple[str, ...]]:
+    """The labels, and the classes that they can check: only two, if the table does not name its attacks."""
+    if table.names_no_attack and len(classes) > 2:
+        classes = classes[0], ATTACK
+    return table.labels(classes), classes
+
+
+def evaluate(detector: Detector, table: LabelledTable, images: Images | None = None) -> Scores:
+    """An Elman network is scored in the order that it was trained in, with its accuracy in each order."""
+    truth, classes = truth_of(table, detector.classes)
+    images = detector.images(table.columns) if images is None else images
+    trained = detector.manifest.recipe.get("order") if detector.recurrent else Order.file
+    by_order = {
+        order: _judged(detector, images, order) for order in (Order if detector.recurrent else [Order.file])
+    }
+    probabilities = by_order[Order(trained)]
+    attack = probabilities[:, 1:].sum(axis=1, dtype=np.float64)
+
+    def verdicts_of(shares: Probabilities) -> Labels:
+        return np.asarray(shares.argmax(axis=1).clip(max=len(classes) - 1))
+
+    verdicts = verdicts_of(probabilities)
+    scores = score(truth, verdicts, classes, classes[0]) | {
+        "roc_auc": roc_auc(truth > 0, (attack + TINY) / (probabilities[:, 0] + TINY)),
+        "calibration": calibration(probabilities.max(axis=1), verdicts == truth),
+        "attacks": _by_attack(table, truth, verdicts, classes),
+    }
+    if detector.recurrent:
+        scores["accuracy_by_order"] = {
+            order.value: float(np.mean(verdicts_of(shares) == truth)) for order, shares in by_order.items()
+        }
+    return scores
+
+
+def _judged(detector: Detector, images: Images, order: Order) -> Probabilities:
+    """In the rows' own order, whichever order the model met them in."""
+    rows = (
+        np.random.default_rng(0).permutation(len(images))
+        if order is Order.shuffled
+        else np.arange(len(images))
     )
-    return score(truth, verdicts, detector.classes, detector.manifest.normal_class)
+    judge = detector.in_sequence().judge_images
+    probabilities = np.empty((len(images), len(detector.classes)), np.float32)
+    for part in np.split(rows, range(BATCH_ROWS, len(rows), BATCH_ROWS)):
+        probabilities[part] = judge(images[part]).probabilities
+    return probabilities
+
+
+def roc_auc(is_attack: NDArray[np.bool_], suspicion: NDArray[np.float64]) -> float | None:
+    """The chance that an attack is more suspect than a normal record. A tie counts half."""
+    _, levels = np.unique(suspicion, return_inverse=True)
+    attacks, normals = np.bincount(levels, is_attack), np.bincount(levels, ~is_attack)
+    return _rate(attacks @ (np.cumsum(normals) - normals / 2), attacks.sum() * normals.sum())
+
+
+def calibration(confidence: NDArray[np.float32], right: NDArray[np.bool_]) -> dict[str, Any]:
+    """Accuracy in each tenth of the range of confidence, and its mean distance from the confidence."""
+    bins = (confidence * CONFIDENCE_BINS).astype(np.intp).clip(max=CONFIDENCE_BINS - 1)
+    records, claimed, actual = np.bincount(bins), np.bincount(bins, confidence), np.bincount(bins, right)
+    return {
+        "error": _rate(np.abs(claimed - actual).sum(), len(right)),
+        "bins": [
+            {"records": int(count), "confidence": _rate(said, count), "accuracy": _rate(was, count)}
+            for count, said, was in zip(records, claimed, actual, strict=True)
+            if count
+        ],
+    }
+
+
+def _by_attack(table: LabelledTable, truth: Labels, verdicts: Labels, classes: tuple[str, ...]) -> Scores:
+    """For each attack by the name that the table gives it; nothing where the names are the classes."""
+    attacks = {}
+    for place, name in enumerate(table.label_names[:MOST_ATTACKS]):
+        rows = np.flatnonzero((table.label_places == place) & (truth > 0))
+        if len(rows):
+            attacks[name.removesuffix(".")] = {
+                "class": classes[truth[rows[0]]],
+                "records": len(rows),
+                "detection_rate": float(np.mean(verdicts[rows] > 0)),
+                "accuracy": float(np.mean(verdicts[rows] == truth[rows])),
+            }
+    finer = len(attacks) > len({attack["class"] for attack in attacks.values()})
+    return dict(sorted(attacks.items())) if finer else {}
 
 
 def score(truth: Labels, verdicts: Labels, classes: tuple[str, ...], normal_class: str) -> Scores:

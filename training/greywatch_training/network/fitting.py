@@ -1,6 +1,8 @@
 """The training loop. Each round is seeded alone and saved, so a resumed run ends as an unbroken one."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,18 +17,19 @@ from greywatch.encoding import UNKNOWN, EncoderTables
 from greywatch.errors import GreywatchError
 from greywatch.networks import Vgg16
 from greywatch_training.checkpoints import Checkpoints
-from greywatch_training.examples import Examples, balancing_weights
+from greywatch_training.examples import Examples, balancing_weights, leaning
 from greywatch_training.network import augmentation
 from greywatch_training.network.palettes import FixedPalettes, Palettes
 from greywatch_training.network.sizes import architecture_of, learning_rate_of
+from greywatch_training.network.teacher import Teacher
 from greywatch_training.progress import Report, progress_bar
 from greywatch_training.recipe import Recipe, Schedule, Size
-from greywatch_training.variants import invent_variants
+from greywatch_training.tables import Labels
+from greywatch_training.variants import Codes, invent_variants
 
 STATE = "network.safetensors"
 ROUND_STEPS = 500
 WARM_UP = 0.15  # of the steps
-PASSES = 20  # over the distinct records, when the recipe gives no number of steps
 FEWEST_STEPS, MOST_STEPS = 600, 12_000
 VARIED_SHARE = 0.5  # of the examples drawn
 UNKNOWN_RATE = 0.02
@@ -41,7 +44,7 @@ class Fitted(NamedTuple):
 
 def steps_of(recipe: Recipe, examples: Examples) -> int:
     records = int(examples.counts.sum())
-    return recipe.steps or min(max(PASSES * records // recipe.batch_size, FEWEST_STEPS), MOST_STEPS)
+    return recipe.steps or min(max(recipe.passes * records // recipe.batch_size, FEWEST_STEPS), MOST_STEPS)
 
 
 def rate_factor(schedule: Schedule, elapsed: float) -> float:
@@ -57,12 +60,7 @@ def fit_network(
     examples: Examples, recipe: Recipe, device: str, checkpoints: Checkpoints, start: Bundle | None = None
 ) -> Fitted:
     """From random weights, or from those of `start`, whose encoder coded the examples and stays as it is."""
-    threads = torch.get_num_threads()
-    if (
-        recipe.size is Size.narrow
-    ):  # too small to share out, and one thread gives one result on any machine size
-        torch.set_num_threads(1)
-    try:
+    with one_thread() if recipe.size is Size.narrow else nullcontext():
         trainer = Trainer(examples, recipe, device, start)
         if saved := checkpoints.read(STATE):
             trainer.restore(safetensors.torch.load(saved))
@@ -71,6 +69,15 @@ def fit_network(
                 trainer.run_round(report)
                 checkpoints.write(STATE, safetensors.torch.save(trainer.state()))
         return trainer.finish()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For a network too small to share out. One thread also gives one result on a machine of any size."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
     finally:
         torch.set_num_threads(threads)
 
@@ -83,6 +90,7 @@ class Trainer:
         self._weights = balancing_weights(examples.labels, examples.counts, recipe.class_power)
         self._codes = torch.from_numpy(examples.codes).to(device)
         self._labels = torch.from_numpy(examples.labels).to(device)
+        self._teacher = Teacher(examples, recipe) if recipe.teacher else None
 
         torch.manual_seed(recipe.seed)
         self._palettes: Palettes | FixedPalettes
@@ -91,7 +99,7 @@ class Trainer:
             self._network = Vgg16(architecture_of(recipe), self._palettes.side, len(examples.classes))
         else:
             self._palettes = FixedPalettes(start.manifest.encoder)
-            self._network = Vgg16(start.manifest.architecture, self._palettes.side, len(examples.classes))
+            self._network = Vgg16(start.architecture, self._palettes.side, len(examples.classes))
             self._network.load_state_dict(safetensors.torch.load(start.read("weights")))
             self._shift_to_prior(-1)
         self._model = nn.Sequential(self._palettes, self._network).to(device)
@@ -123,25 +131,34 @@ class Trainer:
         self.losses.append(loss)
 
     def _draw(self, count: int, chances: NDArray[np.float64], rng: np.random.Generator) -> list[NDArray[Any]]:
-        """A round's codes, labels, and weights in the loss."""
+        """A round's codes, labels (a teacher's are shares of each class), and weights in the loss."""
         rows = rng.choice(len(chances), count, p=chances)
         codes, labels = self._examples.codes[rows], self._examples.labels[rows]
         # Half of the oversampling is undone, so that hard examples are seen often but do not rule.
         emphasis = np.sqrt(self._weights[rows] / chances[rows]).astype(np.float32)
-        varied = rng.random(count) < VARIED_SHARE
+        targets: NDArray[Any] = labels
+        if self._teacher:
+            codes, targets = self._teacher.lesson(codes, labels, rng)
+        else:
+            self._vary(codes, labels, emphasis, rng)
+        # Hiding a few names teaches the network what to do with one it has not met.
+        open_ended = [name in self._examples.open_ended for name in self._examples.names]
+        codes[(rng.random(codes.shape, np.float32) < UNKNOWN_RATE) & open_ended] = UNKNOWN
+        return [codes, targets, emphasis]
+
+    def _vary(
+        self, codes: Codes, labels: Labels, emphasis: NDArray[np.float32], rng: np.random.Generator
+    ) -> None:
+        """Turns some examples into variants, in place. Each keeps its label and counts for less."""
+        varied = rng.random(len(codes)) < VARIED_SHARE
         for kind, donors, weight in (
             (labels > 0, codes.copy(), self._recipe.variant_weight),
             (labels == 0, codes[labels == 0], self._recipe.normal_variant_weight),
         ):
             if weight:
-                codes[kind & varied] = invent_variants(
-                    codes[kind & varied], donors, self._recipe.swap_rate, rng
-                )
-                emphasis[kind & varied] *= weight
-        # Hiding a few names teaches the network what to do with one it has not met.
-        open_ended = [name in self._examples.open_ended for name in self._examples.names]
-        codes[(rng.random(codes.shape, np.float32) < UNKNOWN_RATE) & open_ended] = UNKNOWN
-        return [codes, labels, emphasis]
+                rows = kind & varied
+                codes[rows] = invent_variants(codes[rows], donors, self._recipe.swap_rate, rng)
+                emphasis[rows] *= weight
 
     def _step(self, codes: Tensor, labels: Tensor, emphasis: Tensor) -> Tensor:
         images = self._palettes(codes)
@@ -197,6 +214,5 @@ class Trainer:
     def _shift_to_prior(self, sign: int) -> None:
         """Balanced sampling makes rare classes look common. Bayes' rule takes that back out of the logits."""
         sizes = np.bincount(self._examples.labels, self._examples.counts)
-        shift = self._recipe.class_power * np.log(sizes / sizes.max())
-        shift[0] += self._recipe.caution
+        shift = self._recipe.class_power * np.log(sizes / sizes.max()) + leaning(self._examples, self._recipe)
         self._network.classifier[-1].get_parameter("bias").add_(torch.from_numpy(sign * shift).float())

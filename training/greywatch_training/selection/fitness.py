@@ -19,6 +19,7 @@ Mask = NDArray[np.bool_]
 
 TREES = 24
 PILOT_ROWS = 8000  # of each class, for the forest that finds the hard examples
+SEARCHED_ROWS = 700_000  # of each class
 HARD_ROWS = 400  # of each class
 USUAL_ROWS = 500  # of each class of attack
 NORMAL_ROWS = 3000  # normal traffic has the most kinds
@@ -27,17 +28,26 @@ LEAST_ERROR = 1e-3  # keeps Eq. 2 finite where all the features make no error
 
 
 class MaskScorer:
-    """Lower is better. `errors` remembers every mask scored, by its bits in hexadecimal."""
+    """Lower is better. `errors` remembers every mask scored, by its bits in hexadecimal.
 
-    def __init__(self, examples: Examples, recipe: Recipe, errors: dict[str, float]) -> None:
+    An `effort` below 1 takes that share of the trees and of the rows.
+    """
+
+    def __init__(
+        self, examples: Examples, recipe: Recipe, errors: dict[str, float], effort: float = 1
+    ) -> None:
         self._recipe = recipe
         self.errors = errors
         rng = np.random.default_rng([recipe.seed, 1])
         self._classes = len(examples.classes)
-        rows, self._stands_for = _sample(examples, rng)
+        rows, self._stands_for = _sample(examples, effort, rng)
         self._real = len(rows)
         labels = examples.labels[rows]
-        copies = np.ceil(VARIANTS / np.bincount(labels)[labels]) * (labels > 0) * (recipe.variant_weight > 0)
+        copies = (
+            np.ceil(effort * VARIANTS / np.bincount(labels)[labels])
+            * (labels > 0)
+            * (recipe.variant_weight > 0)
+        )
         attacks = np.arange(len(rows)).repeat(copies.astype(np.intp))
         codes = examples.codes[rows]
         variants = invent_variants(codes[attacks], codes, recipe.swap_rate, rng)
@@ -46,7 +56,9 @@ class MaskScorer:
         self._labels = labels[parents]
         # The same draws for every mask, so that masks differ by their features and not by luck. A variant
         # goes where its parent goes, or one would vouch for the other.
-        self._bags = rng.poisson(1.0, (TREES, len(rows)))[:, parents].astype(np.float64, order="C")
+        self._bags = rng.poisson(1.0, (round(effort * TREES), len(rows)))[:, parents].astype(
+            np.float64, order="C"
+        )
         self._full_error = max(self._errors(np.ones((1, len(examples.tables)), bool))[0], LEAST_ERROR)
 
     def __call__(self, masks: Mask) -> NDArray[np.float64]:
@@ -93,23 +105,33 @@ def _out_of_bag(
     return np.asarray(votes / votes.sum(axis=1, keepdims=True))
 
 
-def _sample(examples: Examples, rng: np.random.Generator) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+def _sample(
+    examples: Examples, effort: float, rng: np.random.Generator
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """Each class's hardest rows and some usual ones, and how many rows each stands for.
 
     Most rows are easy with any mask. A plain sample would leave out the few that tell masks apart.
     """
-    labels = examples.labels
+    searched = np.flatnonzero(_searched(examples.labels, rng))
+    labels, counts = examples.labels[searched], examples.counts[searched]
     members = [rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels)]
     bags = np.zeros((TREES // 2, len(labels)))
     for rows in members:
         bags[:, rows] = rng.poisson(min(PILOT_ROWS / len(rows), 1.0), (len(bags), len(rows)))
-    votes = _out_of_bag(examples.codes.astype(np.float32), labels, bags, len(examples.classes))
+    votes = _out_of_bag(examples.codes[searched].astype(np.float32), labels, bags, len(examples.classes))
     belief = votes[np.arange(len(labels)), labels]
     chosen, stands_for = [], []
     for rows in members:
         by_belief = rows[np.argsort(belief[rows], kind="stable")]
-        hard, rest = by_belief[:HARD_ROWS], by_belief[HARD_ROWS:]
-        usual = rng.permutation(rest)[: USUAL_ROWS if labels[rows[0]] else NORMAL_ROWS]
+        hard, rest = np.split(by_belief, [round(effort * HARD_ROWS)])
+        usual = rng.permutation(rest)[: round(effort * (USUAL_ROWS if labels[rows[0]] else NORMAL_ROWS))]
         chosen += [hard, usual]
-        stands_for += [examples.counts[hard], examples.counts[usual] * len(rest) / max(len(usual), 1)]
-    return np.concatenate(chosen), np.concatenate(stands_for)
+        scale = np.count_nonzero(examples.labels == labels[rows[0]]) / len(rows)
+        stands_for += [scale * counts[hard], scale * counts[usual] * len(rest) / max(len(usual), 1)]
+    return searched[np.concatenate(chosen)], np.concatenate(stands_for)
+
+
+def _searched(labels: Labels, rng: np.random.Generator) -> NDArray[np.bool_]:
+    """The rows that hard ones are looked for in: all, unless a class has millions."""
+    chances = (SEARCHED_ROWS / np.bincount(labels))[labels]
+    return chances >= 1 if chances.min() >= 1 else rng.random(len(labels)) < chances

@@ -1,6 +1,9 @@
 """Runs the recipe's selector."""
 
 import math
+import time
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -10,10 +13,11 @@ from greywatch import kdd99
 from greywatch.errors import GreywatchError
 from greywatch_training.checkpoints import Checkpoints
 from greywatch_training.examples import Examples
+from greywatch_training.optimisers.wolves import Array, Best, hunt
 from greywatch_training.progress import progress_bar
 from greywatch_training.recipe import Recipe, Selector
 from greywatch_training.selection.fitness import Mask, MaskScorer
-from greywatch_training.selection.wolves import Array, hunt
+from greywatch_training.selection.information import rank_by_information
 
 PAPER_DROPS = (5, 6, 14, 33, 35)  # Table 1, counting KDD99's features from 1
 STEEPNESS = 10
@@ -24,7 +28,8 @@ SCORED = "masks.json"
 
 class Selection(NamedTuple):
     mask: Mask
-    convergence: list[float]  # the best fitness after each iteration
+    convergence: Sequence[float] = ()  # the best fitness after each iteration
+    seconds: float = 0.0
 
 
 def to_bits(pack: Array, usable: Mask, least: int, most: int, rng: np.random.Generator) -> Array:
@@ -38,37 +43,61 @@ def to_bits(pack: Array, usable: Mask, least: int, most: int, rng: np.random.Gen
     return np.asarray(((odds > 0) & (ranks < most)) | (usable & (ranks < least)), np.float64)
 
 
-def select_features(examples: Examples, recipe: Recipe, checkpoints: Checkpoints) -> Selection:
+def usable_features(examples: Examples) -> Mask:
     varies = np.asarray(examples.codes.min(axis=0) < examples.codes.max(axis=0))
     if not varies.any():
         raise GreywatchError("every column is constant; there is nothing to learn from")
+    return varies
+
+
+def select_features(examples: Examples, recipe: Recipe, checkpoints: Checkpoints) -> Selection:
+    started = time.perf_counter()
+    return _select(examples, recipe, checkpoints)._replace(seconds=time.perf_counter() - started)
+
+
+def _select(examples: Examples, recipe: Recipe, checkpoints: Checkpoints) -> Selection:
+    usable = usable_features(examples)
     if recipe.selector is Selector.none:
-        return Selection(np.ones_like(varies), [])
+        return Selection(np.ones_like(usable))
     if recipe.selector is Selector.paper:
-        if not set(examples.names) <= set(kdd99.SCHEMA.names):
-            raise GreywatchError("the paper's fixed mask is for KDD99's columns; choose another --selector")
+        require_papers_mask(examples)
         dropped = [kdd99.SCHEMA.names[number - 1] for number in PAPER_DROPS]
-        return Selection(~np.isin(examples.names, dropped), [])
+        return Selection(~np.isin(examples.names, dropped))
+    if recipe.selector is Selector.mi:
+        ranked = islice(rank_by_information(examples, usable, recipe), recipe.top)
+        return Selection(np.isin(np.arange(len(usable)), list(ranked)))
 
     # The hunt is seeded, so a resumed run replays it from remembered scores in no time.
     scorer = MaskScorer(examples, recipe, msgspec.json.decode(checkpoints.read(SCORED) or b"{}"))
-    rng = np.random.default_rng([recipe.seed, 2])
-    least = min(recipe.min_features or math.ceil(LEAST_SHARE * varies.sum()), recipe.max_features)
-    bests = hunt(
-        lambda pack: scorer(pack > 0),
-        np.zeros(len(varies)),
-        np.ones(len(varies)),
-        recipe.wolves,
-        recipe.iterations,
-        recipe.mutation if recipe.selector is Selector.igwo else None,
-        rng,
-        lambda pack: to_bits(pack, varies, least, recipe.max_features, rng),
-    )
     convergence = []
-    with progress_bar("Selecting features", recipe.iterations) as report:
-        for best in bests:
+    with progress_bar(f"Selecting features by {recipe.selector.upper()}", recipe.iterations) as report:
+        for best in hunt_for_mask(scorer, usable, recipe):
             mask = best.position > 0
             convergence.append(best.fitness)
             checkpoints.write(SCORED, msgspec.json.encode(scorer.errors))
             report(len(convergence), f"fitness {best.fitness:.4f}, {mask.sum()} features")
     return Selection(mask, convergence)
+
+
+def has_papers_mask(examples: Examples) -> bool:
+    return set(examples.names) <= set(kdd99.SCHEMA.names)
+
+
+def require_papers_mask(examples: Examples) -> None:
+    if not has_papers_mask(examples):
+        raise GreywatchError("the paper's fixed mask is for KDD99's columns; choose another --selector")
+
+
+def hunt_for_mask(scorer: MaskScorer, usable: Mask, recipe: Recipe) -> Iterator[Best]:
+    rng = np.random.default_rng([recipe.seed, 2])
+    least = recipe.min_features or math.ceil(LEAST_SHARE * usable.sum())
+    return hunt(
+        lambda pack: scorer(pack > 0),
+        np.zeros(len(usable)),
+        np.ones(len(usable)),
+        recipe.wolves,
+        recipe.iterations,
+        recipe.mutation if recipe.selector is Selector.igwo else None,
+        rng,
+        lambda pack: to_bits(pack, usable, min(least, recipe.max_features), recipe.max_features, rng),
+    )

@@ -1,0 +1,61 @@
+"""`greywatch compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from greywatch.cli import labelled
+from greywatch.cli.options import Device, DeviceOption
+from greywatch.errors import require_extra
+from greywatch_training.recipe import Arch, Recipe, Selector
+
+
+def compare(
+    context: typer.Context,
+    data: Annotated[list[Path], typer.Argument(help="Labelled tables, read as one.")],
+    test: labelled.TestOption = None,
+    out: Annotated[Path, typer.Option(help="The report's folder.")] = Path("comparison"),
+    archs: Annotated[
+        list[Arch] | None, typer.Option("--arch", help="A model to compare; repeatable. By default all.")
+    ] = None,
+    selectors: Annotated[
+        list[Selector] | None,
+        typer.Option("--selector", help="A selector for every model; repeatable. By default the papers'."),
+    ] = None,
+    label: labelled.LabelOption = None,
+    normal_class: labelled.NormalClassOption = None,
+    drop: labelled.DropOption = None,
+    two_classes: labelled.TwoClassesOption = False,
+    holdout: Annotated[
+        float | None,
+        typer.Option(min=0, max=0.9, help="The share of rows kept for scoring: 0.3, or 0 with --test."),
+    ] = None,
+    first_seed: Annotated[int, typer.Option("--seed", min=0, max=2**30, help="The first seed.")] = 0,
+    seeds: Annotated[
+        int, typer.Option(min=1, max=100, help="How many seeds each model is trained from.")
+    ] = 1,
+    hunts: Annotated[int, typer.Option(min=0, help="Seeds of the race between GWO and IGWO.")] = 10,
+    wolves: labelled.WolvesOption = Recipe.wolves,
+    iterations: labelled.IterationsOption = Recipe.iterations,
+    steps: labelled.StepsOption = None,
+    device: DeviceOption = Device.auto,
+) -> None:
+    """Train and score both papers' selectors and models side by side, and write a report."""
+    changes = ({"holdout": 0} if test else {}) | labelled.given_settings(context, locals())
+    require_extra("train", "Comparing")
+    from greywatch_training import comparison
+    from greywatch_training.pipeline import Data
+    from greywatch_training.report.page import PAGE
+    from greywatch_training.report.standings import standings
+    from greywatch_training.summaries import text_table
+    from greywatch_training.tables import read_labelled, read_tests
+
+    given = Data(read_labelled(data, label), read_tests(test or (), label), normal_class, drop or ())
+    plan = comparison.Plan(
+        changes, archs or (), selectors or (), range(first_seed, first_seed + seeds), hunts
+    )
+    report = comparison.compare(given, out, plan, device.value, labelled.command_line())
+    for name in report.runs[0].scores:
+        print(f"On {name}:\n\n{text_table(*standings(report.runs, name))}")
+    typer.echo(f"The report is {out / PAGE}", err=True)

@@ -1,0 +1,1 @@
+"""Swarm optimisers. Each moves and scores its whole population at once."""

@@ -1,0 +1,1 @@
+"""One self-contained HTML page, and the same facts as JSON."""
