@@ -20,6 +20,7 @@ SIZE = 16
 ANY = b""
 UNNAMED = b"\xff" * SIZE  # stands for the address of a record that gives only the other one
 MAPPED = bytes(10) + b"\xff\xff"
+_DOT, _COLON = b".:"
 
 # Bytes in a network and in a region around it, for IPv6 and IPv4: /64 and /24, then /48 and /16.
 NETWORK, REGION = (8, 15), (6, 14)
@@ -36,18 +37,40 @@ def to_bytes(words: Words) -> list[bytes]:
 
 def parse(column: pa.Array) -> Words:
     """A checked column of addresses. A null is UNNAMED."""
-    octets = np.full((len(column), SIZE), 0xFF, np.uint8)
+    text, starts = _letters(column)
+    if not column.null_count and _COLON not in text.tobytes():
+        return _dotted(text, starts)
+    words = to_words([UNNAMED]).repeat(len(column), axis=0)
     colons = to_numpy(pc.match_substring(column, ":"), np.int8, null=-1)
     if len(rows := np.flatnonzero(colons == 0)):
-        dotted = column if len(rows) == len(column) else column.take(from_numpy(rows))
-        numbers = pc.split_pattern(dotted, ".").flatten()
-        octets[rows, : len(MAPPED)] = np.frombuffer(MAPPED, np.uint8)
-        octets[rows, len(MAPPED) :] = to_numpy(numbers, np.uint8).reshape(-1, 4)
+        words[rows] = _dotted(*_letters(column.take(from_numpy(rows))))
     if len(rows := np.flatnonzero(colons == 1)):
         names = column.take(from_numpy(rows)).dictionary_encode()
-        packed = b"".join(map(partial(socket.inet_pton, socket.AF_INET6), names.dictionary.to_pylist()))
-        octets[rows] = np.frombuffer(packed, np.uint8).reshape(-1, SIZE)[to_numpy(names.indices, np.int32)]
-    return octets.view(WORD)
+        packed = to_words(map(partial(socket.inet_pton, socket.AF_INET6), names.dictionary.to_pylist()))
+        words[rows] = packed[to_numpy(names.indices, np.int32)]
+    return words
+
+
+def _letters(column: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+    """The strings' bytes end to end, and where each starts."""
+    _, offsets, data = column.buffers()
+    bounds = np.frombuffer(offsets or bytes(4), np.int32, len(column) + 1, 4 * column.offset)
+    return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds[:-1] - bounds[0]
+
+
+def _dotted(text: NDArray[np.uint8], starts: NDArray[np.int32]) -> Words:
+    """Works out the number that ends at every byte, and picks those that end an octet."""
+    is_digit = np.append(text != _DOT, False)
+    digits = (text - np.uint8(ord("0"))) * is_digit[:-1].view(np.uint8)
+    goes_on = is_digit[1:].copy()  # the next byte is of the same number
+    goes_on[starts - 1] = False
+    numbers = digits.copy()
+    for _ in range(2):
+        numbers[1:] = numbers[:-1] * goes_on[:-1].view(np.uint8) * np.uint8(10) + digits[1:]
+    octets = numbers.take(np.flatnonzero(is_digit[:-1] & ~goes_on))
+    words = np.zeros((2, len(starts)), WORD)
+    words[1] = octets.view("<u4").astype(WORD) << np.uint64(32) | to_words([MAPPED])[0, 1]
+    return words.T
 
 
 def spell(address: bytes) -> str | None:
@@ -86,7 +109,8 @@ class Networks:
         held = np.zeros(len(addresses), bool)
         high, low = np.ascontiguousarray(addresses.T)
         for first, mask in self._masked:
-            held |= (high & mask[0] == first[0]) & (low & mask[1] == first[1])
+            if (agree := high & mask[0] == first[0]).any():
+                held |= agree & (low & mask[1] == first[1])
         return held
 
 

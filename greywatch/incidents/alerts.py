@@ -1,8 +1,10 @@
 """The records judged an attack, as the columns that the rules read. The allow-list is enforced here alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntFlag, auto
 from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -19,8 +21,8 @@ from greywatch.verdicts import Verdicts
 
 SECOND = 10**6  # times are microseconds since 1970
 LONGEST_FLOW = 86400  # seconds; a wild duration must not hold an incident open for ever
-LARGEST_COUNT = 2.0**53
 STALLED_FLOWS = 5
+ABSENT = np.array([np.nan])
 
 PEAKS = ("packets", "ports", "hosts", "logins")
 PORTS, CATEGORIES = ("src_port", "dst_port"), ("protocol", "port_use", "opening", "outcome")
@@ -60,9 +62,9 @@ class Alerts:
     last: NDArray[np.int64]
     source: Words
     target: Words
-    traits: NDArray[np.int32]
-    details: NDArray[np.int64]  # [alert, DETAILS]: a port or -1, a category's code or 0
-    peaks: NDArray[np.int64]  # [alert, PEAKS]
+    traits: NDArray[np.int16]
+    details: NDArray[np.int32]  # [alert, DETAILS]: a port or -1, a category's code or 0
+    peaks: NDArray[np.float64]  # [alert, PEAKS]: as the record has them, or NaN
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -70,7 +72,7 @@ class Alerts:
     def __getitem__(self, which: Any) -> "Alerts":
         return replace(self, **{field.name: getattr(self, field.name)[which] for field in fields(self)})
 
-    def detail(self, name: str) -> NDArray[np.int64]:
+    def detail(self, name: str) -> NDArray[np.int32]:
         return self.details[:, DETAILS.index(name)]
 
     def have(self, trait: Trait) -> Mask:
@@ -102,8 +104,9 @@ class Judged:
         """The rows that are judged an attack and have an address."""
         addressed = np.zeros(len(self.verdicts), bool)
         for name in ADDRESSES:
-            if name in self.context.schema.names:
-                addressed |= to_numpy(self.context[name].is_valid(), np.uint8).view(bool)
+            if name in self.context.schema.names and not addressed.all():
+                column = self.context[name]
+                addressed |= to_numpy(column.is_valid(), np.uint8).view(bool) if column.null_count else True
         return addressed & self.verdicts.are_attacks(self.normal_class)
 
     def alerts(self, rows: NDArray[np.intp], policy: Policy, now: int) -> tuple[Alerts, NDArray[np.intp]]:
@@ -123,10 +126,12 @@ class Judged:
 
 
 class _Columns:
+    """A column that is absent is one value, which NumPy spreads over the rows at no cost."""
+
     def __init__(self, context: pa.RecordBatch) -> None:
         self._columns = dict(zip(context.schema.names, context.columns, strict=True))
         self._rows = len(context)
-        self._counts: dict[tuple[str, ...], NDArray[np.int64]] = {}
+        self._codes: dict[tuple[str, ...], NDArray[np.int8]] = {}
 
     def integers(self, name: str, otherwise: int) -> NDArray[np.int64]:
         if name not in self._columns:
@@ -136,48 +141,55 @@ class _Columns:
     def numbers(self, *names: str) -> NDArray[np.float64]:
         """From the first of these columns that a row has, or NaN."""
         found = [to_numpy(self._columns[name], np.float64, np.nan) for name in names if name in self._columns]
-        if not found:
-            return np.full(self._rows, np.nan)
-        return reduce(lambda first, second: np.where(np.isnan(first), second, first), found)
+        return reduce(lambda first, second: np.where(np.isnan(first), second, first), found or [ABSENT])
 
-    def counts(self, *names: str) -> NDArray[np.int64]:
-        if names not in self._counts:
-            bounded = np.fmin(np.fmax(self.numbers(*names), 0), LARGEST_COUNT)
-            self._counts[names] = np.rint(bounded).astype(np.int64)
-        return self._counts[names]
+    def reach(self, count: int, *names: str) -> Mask:
+        """A window's counts fade, so they are rounded."""
+        return self.numbers(*names) > count - 0.5
+
+    def codes(self, *names: str) -> NDArray[np.int8]:
+        if names not in self._codes:
+            self._codes[names] = np.fmax(self.numbers(*names), 0).astype(np.int8)
+        return self._codes[names]
 
     def among(self, name: str, *values: str) -> Mask:
-        return np.asarray(np.array([False, *(value in values for value in VALUES[name])])[self.counts(name)])
+        return reduce(or_, (self.codes(name) == VALUES[name].index(value) + 1 for value in values))
 
     def addresses(self, name: str) -> Words:
         if name not in self._columns:
             return to_words([UNNAMED]).repeat(self._rows, axis=0)
         return parse(self._columns[name])
 
+    def stack(self, columns: Sequence[NDArray[Any]], dtype: type[np.generic]) -> NDArray[Any]:
+        table = np.empty((len(columns), self._rows), dtype)
+        for place, column in enumerate(columns):
+            table[place] = column
+        return table.T
+
 
 def _alerts(
     columns: _Columns, rows: NDArray[np.intp], verdicts: Verdicts, policy: Policy, now: int
 ) -> Alerts:
     said = columns.numbers("reversed")
-    turned = np.where(np.isnan(said), columns.numbers("src_packets") == 0, said == 1)
+    turned = (said == 1) | (np.isnan(said) & (columns.numbers("src_packets") == 0))
     source, target = map(columns.addresses, ADDRESSES)
     if turned.any():
         source, target = np.where(turned[:, None], target, source), np.where(turned[:, None], source, target)
     first = columns.integers("ts", now * SECOND)
     seconds = np.fmin(np.fmax(columns.numbers("seconds", "duration"), 0), LONGEST_FLOW)
-    labels, packets = verdicts.labels[rows], columns.counts("sent_packets", "src_packets")
+    labels, packets = verdicts.labels[rows], columns.numbers("sent_packets", "src_packets")
 
     traits = _traits(columns, turned)
     traits |= {Trait.FROM_HOME: policy.home.hold(source), Trait.TO_HOME: policy.home.hold(target)}
-    is_dos = np.array([kind_of(name) == DOS for name in verdicts.classes])[labels]
+    is_dos = np.array([kind_of(name) == DOS for name in verdicts.classes]).take(labels)
     is_malformed = traits[Trait.FRAGMENTS] | traits[Trait.LAND]
     traits[Trait.DECISIVE] = is_dos & (is_malformed | (packets >= FLOOD_PACKETS))
     ports = [columns.integers(name, -1) for name in PORTS]
-    kinds = columns.counts("protocol", "protocol_type"), *map(columns.counts, CATEGORIES[1:])
-    logins = np.maximum(
-        columns.counts("sweep_logins_long"), columns.counts("failed_logins", "num_failed_logins")
+    kinds = columns.codes("protocol", "protocol_type"), *map(columns.codes, CATEGORIES[1:])
+    logins = np.fmax(
+        columns.numbers("sweep_logins_long"), columns.numbers("failed_logins", "num_failed_logins")
     )
-    peaks = packets, columns.counts("pair_ports_long"), columns.counts("sweep_hosts_long"), logins
+    peaks = packets, columns.numbers("pair_ports_long"), columns.numbers("sweep_hosts_long"), logins
     return Alerts(
         rows=rows,
         labels=labels,
@@ -187,31 +199,35 @@ def _alerts(
         last=first + np.rint(seconds * SECOND).astype(np.int64),
         source=source,
         target=target,
-        traits=reduce(np.add, (mask * np.int32(trait.value) for trait, mask in traits.items())),
-        details=np.stack([*ports, *kinds], axis=1),
-        peaks=np.stack(peaks, axis=1),
+        traits=reduce(or_, (mask * np.int16(trait.value) for trait, mask in traits.items())),
+        details=columns.stack([*ports, *kinds], np.int32),
+        peaks=columns.stack(peaks, np.float64),
     )
 
 
 def _traits(columns: _Columns, turned: Mask) -> dict[Trait, Mask]:
     """From the `live` fields where a record has them, and otherwise from KDD99's."""
-    is_live = columns.counts("outcome") > 0
+
+    def either(live: Mask, kdd99: Mask) -> Mask:
+        return (is_live & live) | (~is_live & kdd99)
+
+    is_live = columns.codes("outcome") > 0
     is_reply = columns.among("opening", "syn_ack", "rst") | columns.among("port_use", "error", "echo_reply")
     # KDD99 calls every datagram SF, answered or not.
     is_tcp = columns.among("protocol_type", "tcp")
     shook_hands = is_tcp & columns.among("flag", "SF", "S1", "S2", "S3", "RSTO", "RSTR")
     accepted = columns.among("outcome", "exchanged", "empty", "half_open", "aborted")
     turned_away = columns.among("flag", "S0", "REJ", "RSTOS0", "RSTRH", "SH", "SHR")
-    others_logins = columns.counts("service_logins_long") / np.maximum(columns.counts("sweep_logins_long"), 1)
+    own_logins = np.fmax(np.rint(columns.numbers("sweep_logins_long")), 1)
     return {
         Trait.REVERSED: turned,
-        Trait.UNPROMPTED: ~np.where(is_live, is_reply, turned),
-        Trait.STATED: is_live | (is_tcp & (columns.counts("flag") > 0)),
-        Trait.ACCEPTED: np.where(is_live, accepted, shook_hands) & ~turned,
-        Trait.TALKED: np.where(is_live, columns.among("outcome", "exchanged", "midstream"), ~turned_away),
-        Trait.FRAGMENTS: columns.counts("fragment_faults", "wrong_fragment") > 0,
-        Trait.LAND: columns.among("opening", "land") | (columns.counts("land") > 0),
-        Trait.STALLED: columns.counts("repeats_stalled_long") >= STALLED_FLOWS,
-        Trait.SHARED: others_logins >= CROWD,
-        Trait.ROOT: columns.among("shell", "granted", "seized") | (columns.counts("root_shell") > 0),
+        Trait.UNPROMPTED: ~either(is_reply, turned),
+        Trait.STATED: is_live | (is_tcp & (columns.codes("flag") > 0)),
+        Trait.ACCEPTED: either(accepted, shook_hands) & ~turned,
+        Trait.TALKED: either(columns.among("outcome", "exchanged", "midstream"), ~turned_away),
+        Trait.FRAGMENTS: columns.reach(1, "fragment_faults", "wrong_fragment"),
+        Trait.LAND: columns.among("opening", "land") | columns.reach(1, "land"),
+        Trait.STALLED: columns.reach(STALLED_FLOWS, "repeats_stalled_long"),
+        Trait.SHARED: np.rint(columns.numbers("service_logins_long")) / CROWD >= own_logins,
+        Trait.ROOT: columns.among("shell", "granted", "seized") | columns.reach(1, "root_shell"),
     }

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from greywatch.incidents.addresses import SIZE, networks_of, to_bytes, to_words
-from greywatch.incidents.alerts import SECOND, Alerts, Judged, Trait
+from greywatch.incidents.alerts import SECOND, Alerts, Judged, Mask, Trait
 from greywatch.incidents.classes import DOS, kind_of
 from greywatch.incidents.evidence import Evidence, add_up, gather
-from greywatch.records.arrays import distinct_rows
+from greywatch.incidents.runs import Numbers, numbered
 
 MINUTE = 60 * SECOND
 MANY = 32  # in a minute and class: the most sources or targets of a network, and networks of a source
@@ -25,8 +25,7 @@ MOST_CELLS = 1024  # in a minute and class; past this, new ones share the cell o
 SHEET, SOURCE, TARGET = slice(0, 3), slice(3, 6), slice(6, 9)
 SOURCE_SIZE, TARGET_SIZE = 5, 8
 
-Numbers = NDArray[np.int32]
-Table = NDArray[np.uint64]
+Table = NDArray[np.uint64]  # [column, place]
 
 
 class Place(NamedTuple):
@@ -60,7 +59,7 @@ class Filing(NamedTuple):
 
 
 def minutes_of(alerts: Alerts) -> list[int]:
-    minutes: list[int] = distinct_rows(alerts.first // MINUTE)[0].tolist()
+    minutes: list[int] = numbered(alerts.first // MINUTE)[0][:, 0].tolist()
     return minutes
 
 
@@ -74,83 +73,86 @@ def file_alerts(
 
 def place_alerts(alerts: Alerts, classes: Sequence[str], earlier: Collection[Place]) -> Placing:
     known = [place for place in earlier if place.label in classes]
-    table = np.concatenate([_table_of_places(known, classes), _table_of_alerts(alerts, classes)])
-    sizes = table[: len(known), [SOURCE_SIZE, TARGET_SIZE]]
+    table = np.zeros((TARGET.stop, len(known) + len(alerts)), np.uint64)
+    old, new = table[:, : len(known)], table[:, len(known) :]
+    _enter_places(old, known, classes)
+    _enter_alerts(new, alerts, classes)
+    sizes = old[[SOURCE_SIZE, TARGET_SIZE]]
     _coarsen(table)
-    _cap(table, len(known))
-    distinct, cells = distinct_rows(table[len(known) :])
-    changed = np.flatnonzero((table[: len(known), [SOURCE_SIZE, TARGET_SIZE]] != sizes).any(axis=1))
-    folded = dict(zip((known[row] for row in changed), _places(table[changed], classes), strict=True))
+    distinct, cells = numbered(*new)
+    if len(known) + len(distinct) > MOST_CELLS:
+        _cap(table, len(known))
+        distinct, cells = numbered(*new)
+    changed = np.flatnonzero((old[[SOURCE_SIZE, TARGET_SIZE]] != sizes).any(axis=0))
+    folded = dict(zip((known[row] for row in changed), _places(old.T[changed], classes), strict=True))
     return Placing(_places(distinct, classes), cells, folded)
 
 
-def _table_of_alerts(alerts: Alerts, classes: Sequence[str]) -> Table:
+def _enter_alerts(table: Table, alerts: Alerts, classes: Sequence[str]) -> None:
     # A flood's forged sources fall inside and outside by chance.
-    is_flood = np.array([kind_of(name) == DOS for name in classes])[alerts.labels]
-    inside, size = alerts.have(Trait.FROM_HOME) & ~is_flood, np.full(len(alerts), SIZE)
-    columns = (alerts.first // MINUTE, alerts.labels, inside, *alerts.source.T, size, *alerts.target.T, size)
-    return np.stack(columns, axis=1, dtype=np.uint64, casting="unsafe")
+    is_flood = np.array([kind_of(name) == DOS for name in classes]).take(alerts.labels)
+    inside = alerts.have(Trait.FROM_HOME) & ~is_flood
+    columns = (alerts.first // MINUTE, alerts.labels, inside, *alerts.source.T, SIZE, *alerts.target.T, SIZE)
+    for place, column in enumerate(columns):
+        table[place] = column
 
 
-def _table_of_places(places: Sequence[Place], classes: Sequence[str]) -> Table:
-    table = np.zeros((len(places), TARGET.stop), np.uint64)
+def _enter_places(table: Table, places: Sequence[Place], classes: Sequence[str]) -> None:
     if places:
         minutes, labels, inside, sources, targets = zip(*places, strict=True)
-        table[:, SHEET] = np.array([minutes, list(map(classes.index, labels)), inside]).T
+        table[SHEET] = [minutes, list(map(classes.index, labels)), inside]
         for columns, addresses in ((SOURCE, sources), (TARGET, targets)):
-            table[:, columns.start : columns.stop - 1] = to_words(addresses)
-            table[:, columns.stop - 1] = list(map(len, addresses))
-    return table
+            table[columns][:2] = to_words(addresses).T
+            table[columns][2] = list(map(len, addresses))
 
 
-def _places(table: Table, classes: Sequence[str]) -> list[Place]:
-    sources, targets = (to_bytes(table[:, columns][:, :2]) for columns in (SOURCE, TARGET))
+def _places(rows: NDArray[np.uint64], classes: Sequence[str]) -> list[Place]:
+    sources, targets = (to_bytes(rows[:, columns][:, :2]) for columns in (SOURCE, TARGET))
     return [
         Place(row[0], classes[row[1]], bool(row[2]), source[: row[SOURCE_SIZE]], target[: row[TARGET_SIZE]])
-        for row, source, target in zip(table.tolist(), sources, targets, strict=True)
+        for row, source, target in zip(rows.tolist(), sources, targets, strict=True)
     ]
 
 
-def _numbered(*columns: NDArray[Any]) -> Numbers:
-    """Equal rows get equal numbers, from 0 in order of first appearance."""
-    parts = [column.reshape(len(column), -1) for column in columns]
-    return distinct_rows(np.concatenate(parts, axis=1, dtype=np.uint64, casting="unsafe"))[1]
-
-
-def _too_many(owners: Numbers, members: Numbers, already: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _too_many(owners: Numbers, members: NDArray[Any], already: Mask) -> Mask:
     """For each row, whether its owner has over MANY distinct members, or a row that says it had."""
-    pairs, _ = distinct_rows(np.stack([owners, members], axis=1))
-    crowded = np.bincount(pairs[:, 0]) > MANY
+    crowded = np.zeros(owners.max() + 1, bool)
     crowded[owners[already]] = True
-    return np.asarray(crowded[owners])
+    if len(rows := np.flatnonzero(~crowded.take(owners))):
+        pairs, _ = numbered(
+            *(column[rows] if len(rows) < len(owners) else column for column in (owners, *members))
+        )
+        crowded |= np.bincount(pairs[:, 0].astype(np.intp), minlength=len(crowded)) > MANY
+    return crowded.take(owners)
 
 
 def _coarsen(table: Table) -> None:
-    sheets = _numbered(table[:, SHEET])
-    named, aimed = table[:, SOURCE_SIZE] > 0, table[:, TARGET_SIZE] > 0
-    network = np.column_stack(networks_of(table[:, TARGET][:, :2]))
-    sources, networks = _numbered(sheets, table[:, SOURCE]), _numbered(sheets, network)
+    named, aimed = table[SOURCE_SIZE] > 0, table[TARGET_SIZE] > 0
+    aims, aim = numbered(*table[SHEET], *table[TARGET])
+    network = np.vstack([*map(np.transpose, networks_of(aims[:, SHEET.stop :][:, :2]))])  # of each aim
+    distinct, networks = numbered(*aims.T[SHEET], *network)
+    networks = networks.take(aim)
 
-    aimed &= ~(named & _too_many(sources, networks, ~aimed))
-    networks = np.where(aimed, networks + 1, 0)
-    many_sources = aimed & _too_many(networks, sources, ~named)
-    many_targets = aimed & _too_many(networks, _numbered(table[:, TARGET]), table[:, TARGET_SIZE] < SIZE)
-    table[~aimed, TARGET] = 0
-    table[many_sources, SOURCE] = 0
-    table[many_targets, TARGET] = network[many_targets]
+    # Numbering a flood's sources is the dearest step, and it takes many networks for one to have too many.
+    if len(distinct) > MANY or not aimed.all():
+        _, sources = numbered(*table[SHEET], *table[SOURCE])
+        aimed &= ~(named & _too_many(sources, networks[None], ~aimed))
+    networks = (networks + 1) * aimed
+    many_sources = aimed & _too_many(networks, table[SOURCE], ~named)
+    many_targets = aimed & _too_many(networks, aim[None], table[TARGET_SIZE] < SIZE)
+    for columns, gone in ((TARGET, ~aimed), (SOURCE, many_sources)):
+        if gone.any():
+            table[columns] *= (~gone).astype(np.uint64)
+    table[TARGET, many_targets] = network[:, aim[many_targets]]
 
 
 def _cap(table: Table, known: int) -> None:
     """Where both ends are forged no network is crowded. Earlier cells stay, then the busiest of the new."""
-    if len(table) <= MOST_CELLS:
-        return
-    distinct, cells = distinct_rows(table)
-    if len(distinct) <= MOST_CELLS:
-        return
-    claims = np.bincount(cells)
-    claims[cells[:known]] = len(table) + 1
-    sheets = _numbered(distinct[:, SHEET])
+    distinct, cells = numbered(*table)
+    claims, sure = np.bincount(cells), len(cells) + 1
+    claims[cells[:known]] = sure
+    _, sheets = numbered(*distinct.T[SHEET])
     order = np.lexsort((-claims, sheets))
     ranks = np.empty(len(order), np.intp)
     ranks[order] = np.arange(len(order)) - np.searchsorted(sheets[order], sheets[order])
-    table[((ranks >= MOST_CELLS) & (claims <= len(table)))[cells], SOURCE.start :] = 0
+    table[SOURCE.start :, ((ranks >= MOST_CELLS) & (claims < sure))[cells]] = 0

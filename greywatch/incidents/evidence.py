@@ -17,10 +17,12 @@ from numpy.typing import NDArray
 from greywatch.incidents import sketches
 from greywatch.incidents.addresses import to_bytes
 from greywatch.incidents.alerts import CATEGORIES, PEAKS, PORTS, VALUES, Alerts, Judged, Trait
+from greywatch.incidents.runs import starts_of
 from greywatch.incidents.sketches import Count, Hashes, hashed
 
 SAMPLES = 64  # more than any class needs for an incident, so that the weight of a few flows is exact
 PICTURES = 8  # the first samples keep their images
+LARGEST_COUNT = 2.0**53
 SKETCHES = ("sources", "targets", "ports", "accepting")
 
 
@@ -105,8 +107,10 @@ def gather(
     judged: Judged, alerts: Alerts, fresh: NDArray[np.bool_], cells: NDArray[np.int32]
 ) -> list[Evidence]:
     """The evidence of each cell. `cells` numbers them from 0; `fresh` marks the alerts that count a flow."""
-    order = np.argsort(cells, kind="stable")
-    starts = np.flatnonzero(np.diff(cells[order], prepend=-1))
+    is_ordered = (cells[1:] >= cells[:-1]).all()
+    order = slice(None) if is_ordered else np.argsort(cells, kind="stable")
+    starts = starts_of(cells[order])
+    peaks = np.fmax.reduceat(alerts.peaks[order], starts)
     source, target = hashed(*alerts.source.T), hashed(*alerts.target.T)
     port = hashed(alerts.detail("protocol") << 17 | alerts.detail("dst_port") + 1)
     accepted, has_port = alerts.have(Trait.ACCEPTED), alerts.detail("dst_port") > 0
@@ -121,11 +125,11 @@ def gather(
     return list(
         map(
             Evidence,
-            np.bincount(cells[fresh], minlength=len(starts)).tolist(),
+            np.add.reduceat(fresh[order], starts, dtype=np.int64).tolist(),
             np.minimum.reduceat(alerts.first[order], starts).tolist(),
             np.maximum.reduceat(alerts.last[order], starts).tolist(),
             np.bitwise_or.reduceat(alerts.traits[order], starts).tolist(),
-            map(tuple, np.maximum.reduceat(alerts.peaks.take(order, axis=0), starts).tolist()),
+            map(tuple, np.rint(np.fmin(np.fmax(peaks, 0), LARGEST_COUNT)).astype(np.int64).tolist()),
             zip(*(sketches.sketches(*rows, len(starts)) for rows in distinct), strict=True),
             _samples(judged, alerts, keys, cells, len(starts)),
         )
@@ -138,9 +142,9 @@ def _samples(
     words = sketches.tagged(cells, keys)
     ordered, bounds = sketches.by_cell(words, count)
     sizes = np.minimum(np.diff(bounds), SAMPLES)
-    rows = np.flatnonzero(words <= ordered[bounds[:-1] + sizes - 1][cells])
+    rows = np.flatnonzero(words <= ordered[bounds[:-1] + sizes - 1].take(cells))
     rows = rows[np.lexsort((-alerts.revision[rows], -alerts.confidence[rows], words[rows]))]
-    rows = rows[np.concatenate([[True], words[rows][1:] != words[rows][:-1]])]
+    rows = rows[starts_of(words[rows])]
     chosen, ends = alerts[rows], np.cumsum([0, *sizes])
 
     pictures = [b""] * len(rows)

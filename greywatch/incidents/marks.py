@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from greywatch.incidents.runs import spread, starts_of
 from greywatch.records.arrays import to_numpy
 from greywatch.verdicts import Verdicts
 
-UNMARKED = bytes(64)
+BLOCK_FLOWS = 512
+UNMARKED = bytes(BLOCK_FLOWS // 8)
 
 
 class Marks(Protocol):
@@ -38,18 +40,16 @@ def mark(marks: Marks, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
     rows = np.flatnonzero(~fresh)
     if not len(rows):
         return fresh
-    rows = rows[np.argsort(ids[rows], kind="stable")]
-    rows = rows[np.diff(ids[rows], prepend=-1) != 0]
-    blocks, bits = np.divmod(ids[rows], 8 * len(UNMARKED))
-    is_start = np.diff(blocks, prepend=-1) != 0
-    numbers = blocks[is_start].tolist()
-    table = np.frombuffer(bytearray().join(marks.load(numbers)), np.uint8)
-    places = (np.cumsum(is_start) - 1) * len(UNMARKED) + (bits >> 3)
-    masks = (1 << (bits & 7)).astype(np.uint8)
-    fresh[rows] = table[places] & masks == 0
-    starts = np.flatnonzero(np.diff(places, prepend=-1))
-    table[places[starts]] |= np.bitwise_or.reduceat(masks, starts)
-    marks.save(numbers, table.view(f"V{len(UNMARKED)}").tolist())
+    rows = rows.take(np.argsort(ids.take(rows), kind="stable"))
+    rows = rows.take(starts_of(ids.take(rows)))
+    ids = ids.take(rows)
+    starts = starts_of(blocks := ids // BLOCK_FLOWS)
+    numbers = blocks.take(starts)
+    bits = np.unpackbits(np.frombuffer(b"".join(marks.load(numbers.tolist())), np.uint8)).view(bool)
+    places = ids - spread((numbers - np.arange(len(numbers))) * BLOCK_FLOWS, starts, len(ids))
+    fresh[rows] = ~bits.take(places)
+    bits[places] = True
+    marks.save(numbers.tolist(), np.packbits(bits).view(f"V{len(UNMARKED)}").tolist())
     return fresh
 
 
@@ -57,9 +57,10 @@ def first_alerts(
     marks_of: Callable[[str], Marks], verdicts: Verdicts, ids: NDArray[np.int64], rows: NDArray[np.intp]
 ) -> NDArray[np.intp]:
     """Those of one sensor's rows that are a flow's first report in its class."""
-    labels, fresh = verdicts.labels[rows], np.zeros(len(rows), bool)
-    for label in np.flatnonzero(np.bincount(labels)).tolist():
-        fresh[labels == label] = mark(marks_of(verdicts.classes[label]), ids[rows[labels == label]])
+    labels, fresh = verdicts.labels.take(rows), np.zeros(len(rows), bool)
+    for label, name in enumerate(verdicts.classes):
+        if (own := labels == label).any():
+            fresh[own] = mark(marks_of(name), ids.take(rows[own]))
     return rows[fresh]
 
 

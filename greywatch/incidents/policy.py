@@ -48,7 +48,7 @@ class Allowance:
         classes: Sequence[str],
         labels: NDArray[np.intp],
         ends: tuple[Words, Words],
-        ports: NDArray[np.int64],
+        ports: NDArray[np.int32],
     ) -> NDArray[np.bool_]:
         named = [self._label is None or self._label.casefold() == name.casefold() for name in classes]
         matched: NDArray[np.bool_] = np.array(named)[labels]

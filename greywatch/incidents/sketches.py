@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from greywatch.incidents.runs import starts_of
+
 SIZE = 1024
 HASH_BITS = 44  # the other 20 bits of a word number the cells of a batch
 HASH = np.dtype("<u8")
@@ -24,7 +26,8 @@ def hashed(*columns: NDArray[Any]) -> Hashes:
     """One hash for each row, the same in every process. The constants are those of SplitMix64's finaliser."""
     state = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
-        state += column.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        state += column.astype(np.uint64, copy=False)
+        state += np.uint64(0x9E3779B97F4A7C15)
         for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
             state ^= state >> np.uint64(shift)
             state *= np.uint64(factor)
@@ -32,9 +35,9 @@ def hashed(*columns: NDArray[Any]) -> Hashes:
     return np.asarray(state >> np.uint64(64 - HASH_BITS))
 
 
-def tagged(cells: NDArray[Any], hashes: NDArray[Any]) -> Hashes:
+def tagged(cells: NDArray[Any], hashes: Hashes) -> Hashes:
     """Words that sort by cell, and then by hash."""
-    return np.asarray(cells.astype(np.uint64) << np.uint64(HASH_BITS) | hashes.astype(np.uint64))
+    return np.asarray(cells.astype(np.uint64) << np.uint64(HASH_BITS) | hashes)
 
 
 def by_cell(words: Hashes, count: int) -> tuple[Hashes, NDArray[np.intp]]:
@@ -43,7 +46,7 @@ def by_cell(words: Hashes, count: int) -> tuple[Hashes, NDArray[np.intp]]:
     return words, np.searchsorted(words, np.arange(count + 1, dtype=np.uint64) << np.uint64(HASH_BITS))
 
 
-def sketches(cells: NDArray[Any], hashes: NDArray[Any], count: int) -> list[bytes]:
+def sketches(cells: NDArray[Any], hashes: Hashes, count: int) -> list[bytes]:
     """A sketch for each of `count` cells, from the cell and the hash of each row."""
     words, bounds = by_cell(tagged(cells, hashes), count)
     content = (words & np.uint64((1 << HASH_BITS) - 1)).astype(HASH).tobytes()
@@ -66,6 +69,4 @@ def count_of(sketch: bytes) -> Count:
 
 
 def _distinct(ordered: Hashes) -> Hashes:
-    is_new = np.ones(len(ordered), bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
-    return ordered[is_new]
+    return ordered.take(starts_of(ordered))

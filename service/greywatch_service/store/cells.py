@@ -9,16 +9,20 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from greywatch.incidents.alerts import Alerts, Judged
-from greywatch.incidents.cells import Numbers, Place, file_alerts, minutes_of, place_alerts
+from greywatch.incidents.cells import Place, file_alerts, minutes_of, place_alerts
 from greywatch.incidents.evidence import Evidence, decode, encode
 from greywatch.incidents.groups import Group, assign
 from greywatch.incidents.marks import first_alerts, flow_ids
+from greywatch.incidents.runs import Numbers
 from greywatch_service.store.ledger import StoredMarks
-from greywatch_service.store.scoped import Scoped
+from greywatch_service.store.scoped import AMONG, Scoped, query
 from greywatch_service.store.tables import cells
+
+_HEADS = query(cells, "place", "flows", "traits", "sealed", "group_key").where(cells.c.minute.in_(AMONG))
+_EVIDENCE = query(cells, "place", "evidence", equal=["minute"]).where(cells.c.place.in_(AMONG))
 
 _place_of = msgspec.msgpack.Decoder(Place).decode
 
@@ -54,10 +58,9 @@ class Filed(NamedTuple):
 
 def file(rows: Scoped, judged: Judged, alerts: Alerts, fresh: NDArray[np.bool_]) -> Filed | None:
     """None if every alert only repeats what a closed incident had."""
-    query = rows.query(cells, "place", "flows", "traits", "sealed", "group_key")
     before = {
         _place_of(place): _Head(flows, traits, sealed, key and Group.of(key))
-        for place, flows, traits, sealed, key in rows.among(query, cells.c.minute, minutes_of(alerts))
+        for place, flows, traits, sealed, key in rows.among(_HEADS, minutes_of(alerts))
     }
     if any(head.sealed for head in before.values()):
         alerts, fresh = _after_seals(rows, judged, alerts, fresh, before)
@@ -102,8 +105,8 @@ def file(rows: Scoped, judged: Judged, alerts: Alerts, fresh: NDArray[np.bool_])
 
 def of_group(rows: Scoped, group: Group, first: int, last: int) -> list[Evidence]:
     """The evidence of a group's cells between two times."""
-    query = rows.query(cells, "evidence").where(*rows.during(cells, group.key, first, last))
-    return list(map(decode, filter(None, rows.connection.scalars(query))))
+    own = select(cells.c.evidence).where(*rows.during(cells, group.key, first, last))
+    return list(map(decode, filter(None, rows.connection.scalars(own))))
 
 
 def seal(rows: Scoped, group_key: bytes, first: int, last: int) -> None:
@@ -139,11 +142,10 @@ def _load(rows: Scoped, places: Iterable[Place]) -> dict[Place, Evidence]:
     wanted = defaultdict(list)
     for place in places:
         wanted[place.minute].append(encode(place))
-    query = rows.query(cells, "place", "evidence")
     return {
         _place_of(place): decode(evidence)
         for minute, keys in wanted.items()
-        for place, evidence in rows.among(query.filter_by(minute=minute), cells.c.place, keys)
+        for place, evidence in rows.among(_EVIDENCE, keys, minute=minute)
         if evidence
     }
 

@@ -5,17 +5,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection, Row, bindparam, select, update
 
 from greywatch.detector import Detector
 from greywatch.incidents.cells import MINUTE
 from greywatch.incidents.evidence import Evidence, add_up, decode, encode
 from greywatch.incidents.groups import QUIET, Group, is_incident, split_at_quiet
-from greywatch.incidents.incident import describe, id_of, pictures_of
+from greywatch.incidents.incident import id_of
 from greywatch_service.store import cells, incidents, tables
-from greywatch_service.store.scoped import Scoped
+from greywatch_service.store.scoped import AMONG, Scoped, query
 
 Stored = Row[Any]
+
+_NEAR = (
+    query(tables.episodes)
+    .where(tables.episodes.c.group_key.in_(AMONG))
+    .where(tables.episodes.c.first <= bindparam("end"), tables.episodes.c.last >= bindparam("start"))
+    .order_by(tables.episodes.c.first)
+)
 
 
 @dataclass
@@ -60,16 +67,17 @@ def apply(rows: Scoped, changes: dict[Group, cells.Change], detector: Detector) 
         if episode.group.label not in episode.counted:
             episode.counted.append(episode.group.label)
             opened.append(episode.group.label)
-        incident = describe(episode.incident, rows.scope, episode.group, episode.evidence, detector)
-        current.append(incidents.Entry(incident, episode.group, pictures_of(episode.evidence)))
+        current.append(incidents.Entry(episode.incident, episode.group, episode.evidence))
 
     heirs: dict[str, str | None] = {row.incident: None for left in vacant.values() for row in left}
     for episode in standing if heirs else ():
         for group in (episode.group, *changes[episode.group].taken_from):
             heirs |= {row.incident: episode.incident for row in vacant[group] if episode.meets(row)}
-    incidents.replace(rows, heirs, current)
-    rows.remove(tables.episodes, [{"group_key": row.group_key, "first": row.first} for row in replaced])
-    rows.put(tables.episodes, list(map(_row, standing + slight)))
+    incidents.replace(rows, heirs, current, detector)
+    written = {(one.group.key, one.evidence.first): _row(one) for one in standing + slight}
+    gone = [row for row in replaced if (row.group_key, row.first) not in written]
+    rows.remove(tables.episodes, [{"group_key": row.group_key, "first": row.first} for row in gone])
+    rows.put(tables.episodes, list(written.values()))
     return opened
 
 
@@ -77,11 +85,8 @@ def _near(rows: Scoped, changes: dict[Group, cells.Change]) -> dict[Group, list[
     """Each changed group's episodes from about the time of the batch, oldest first."""
     near: dict[Group, list[Stored]] = {group: [] for group in changes}
     if parts := [part for change in changes.values() for part in change.gained + change.lost]:
-        table = tables.episodes
-        query = rows.query(table).order_by(table.c.first)
-        query = query.where(table.c.first <= max(part.last for part in parts) + QUIET)
-        query = query.where(table.c.last >= min(part.first for part in parts) - QUIET)
-        for row in rows.among(query, table.c.group_key, [group.key for group in changes]):
+        start, end = min(part.first for part in parts) - QUIET, max(part.last for part in parts) + QUIET
+        for row in rows.among(_NEAR, [group.key for group in changes], start=start, end=end):
             near[Group.of(row.group_key)].append(row)
     return near
 
@@ -132,8 +137,8 @@ def _row(episode: _Episode) -> dict[str, Any]:
 
 def end(rows: Scoped, group_key: bytes, incident: str) -> None:
     """Leaves a closed incident as it is. What its group does from now on is another episode."""
-    query = rows.query(tables.episodes, "group_key", "first", "last")
-    for row in rows.connection.execute(query.filter_by(group_key=group_key, incident=incident)).all():
+    own = query(tables.episodes, "group_key", "first", "last", equal=["group_key", "incident"])
+    for row in rows.read(own, group_key=group_key, incident=incident):
         cells.seal(rows, group_key, row.first, row.last)
         rows.remove(tables.episodes, [row._asdict()])
 

@@ -7,16 +7,20 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from sqlalchemy import Connection, Row, select, update
 
+from greywatch.detector import Detector
 from greywatch.incidents import Incident
 from greywatch.incidents.addresses import span_of
 from greywatch.incidents.classes import SEVERITIES
+from greywatch.incidents.evidence import Evidence
 from greywatch.incidents.groups import Group
-from greywatch.incidents.incident import microseconds_of
-from greywatch_service.store.scoped import Scoped, Values, put, remove
+from greywatch.incidents.incident import Scope, describe, microseconds_of, pictures_of
+from greywatch_service.store.scoped import AMONG, Scoped, Values, put, remove
 from greywatch_service.store.tables import aliases, incidents, kinds
 
 Status = Literal["open", "acknowledged", "closed", "false"]
 ENDED: tuple[Status, ...] = ("closed", "false")
+
+_STORED = select(incidents).where(incidents.c.id.in_(AMONG))
 
 decode = msgspec.json.Decoder(Incident).decode
 
@@ -35,9 +39,9 @@ class Page(msgspec.Struct):
 
 
 class Entry(NamedTuple):
-    incident: Incident
+    id: str
     group: Group
-    pictures: list[bytes]
+    evidence: Evidence
 
 
 class _Notes(NamedTuple):
@@ -47,16 +51,34 @@ class _Notes(NamedTuple):
 
 def free_id(connection: Connection, wanted: str) -> str:
     """An id is taken where its incident was closed, or the same traffic is sent again a day later."""
-    while connection.scalar(select(incidents.c.id).filter_by(id=wanted)):
+    while connection.scalar(_STORED, {"among": [wanted]}):
         wanted = hashlib.sha256(wanted.encode()).hexdigest()[: len(wanted)]
     return wanted
 
 
-def replace(rows: Scoped, heirs: dict[str, str | None], current: list[Entry]) -> None:
+def replace(rows: Scoped, heirs: dict[str, str | None], current: list[Entry], detector: Detector) -> None:
     """`heirs` has the incidents that are gone, each with the one that it became part of, if any."""
     connection = rows.connection
-    query = select(incidents.c["id", "status", "announced_rank", "kind"])
-    stored = list(rows.among(query, incidents.c.id, [*heirs, *(entry.incident.id for entry in current)]))
+    stored = {row.id: row for row in rows.among(_STORED, [*heirs, *(entry.id for entry in current)])}
+    notes = _merged_notes(stored.values(), heirs)
+    remove(connection, incidents, [{"id": name} for name in heirs])
+    for name, heir in heirs.items():
+        if heir:
+            connection.execute(update(aliases).filter_by(incident=name).values(incident=heir))
+            put(connection, aliases, [{"id": name, "incident": heir, "received": rows.now}])
+
+    written, own_kinds = [], []
+    for entry in current:
+        incident, pictures = _describe(entry, rows.scope, stored.get(entry.id), detector)
+        note = notes.get(entry.id, _Notes())
+        own_kinds.append(kind := kind_of(incident, note.status))
+        more = {"kind": kind["id"], "received": rows.now, "group_key": entry.group.key, "pictures": pictures}
+        written.append(_row(incident) | note._asdict() | more)
+    add_kinds(connection, own_kinds, known={row.kind for row in stored.values()})
+    put(connection, incidents, written)
+
+
+def _merged_notes(stored: Iterable[Row[Any]], heirs: dict[str, str | None]) -> dict[str, _Notes]:
     notes: dict[str, _Notes] = {}
     for row in stored:
         name = heirs.get(row.id) or row.id
@@ -64,20 +86,16 @@ def replace(rows: Scoped, heirs: dict[str, str | None], current: list[Entry]) ->
         # What nobody has seen must not vanish into what somebody has.
         status = row.status if row.status == other.status else "open"
         notes[name] = _Notes(status, max(row.announced_rank, other.announced_rank))
+    return notes
 
-    remove(connection, incidents, [{"id": name} for name in heirs])
-    for name, heir in heirs.items():
-        if heir:
-            connection.execute(update(aliases).filter_by(incident=name).values(incident=heir))
-            put(connection, aliases, [{"id": name, "incident": heir, "received": rows.now}])
-    noted = [(entry, notes.get(entry.incident.id, _Notes())) for entry in current]
-    own = [kind_of(entry.incident, note.status) for entry, note in noted]
-    add_kinds(connection, own, known={row.kind for row in stored})
-    written = [
-        _row(entry) | note._asdict() | {"kind": kind["id"], "received": rows.now}
-        for (entry, note), kind in zip(noted, own, strict=True)
-    ]
-    put(connection, incidents, written)
+
+def _describe(entry: Entry, scope: Scope, row: Row[Any] | None, detector: Detector) -> tuple[Incident, bytes]:
+    """Explaining runs the network hundreds of times, and a large incident's samples seldom change."""
+    pictures = msgspec.msgpack.encode(pictures_of(entry.evidence))
+    if row is None or row.pictures != pictures:
+        return describe(entry.id, scope, entry.group, entry.evidence, detector), pictures
+    incident = describe(entry.id, scope, entry.group, entry.evidence, None)
+    return msgspec.structs.replace(incident, features=decode(row.document).features), pictures
 
 
 def kind_of(incident: Incident, status: str) -> Values:
@@ -104,15 +122,12 @@ def find(connection: Connection, name: str) -> Row[Any] | None:
     return row or connection.execute(select(incidents).filter_by(id=heir)).first()
 
 
-def _row(entry: Entry) -> Values:
-    incident = entry.incident
+def _row(incident: Incident) -> Values:
     return {
         "id": incident.id,
         "first_seen": microseconds_of(incident.first_seen),
         "source": incident.source and span_of(incident.source, "source")[0],
         "target": incident.target and span_of(incident.target, "target")[0],
         "severity_rank": SEVERITIES.index(incident.severity) + 1,
-        "group_key": entry.group.key,
-        "pictures": msgspec.msgpack.encode(entry.pictures),
         "document": msgspec.json.encode(incident).decode(),
     }

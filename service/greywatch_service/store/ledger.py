@@ -1,17 +1,26 @@
 """Counts each batch once, each flow once, and a flow's alerts once a class, across all the workers."""
 
-from sqlalchemy import Connection
+from functools import cache
+
+from sqlalchemy import Connection, Executable
 
 from greywatch.incidents.marks import UNMARKED
-from greywatch_service.store.scoped import Scoped, insert
+from greywatch_service.store.scoped import AMONG, Scoped, insert, query
 from greywatch_service.store.tables import batches, flow_marks
 
 COUNTED = ""
 
+_BLOCKS = query(flow_marks, "block", "bits", equal=["label"]).where(flow_marks.c.block.in_(AMONG))
+
 
 def is_repeat(connection: Connection, model: str, key: str, now: int) -> bool:
-    entry = insert(connection.dialect.name, batches).values(model=model, key=key, received=now)
-    return connection.scalar(entry.on_conflict_do_nothing().returning(batches.c.key)) is None
+    entry = {"model": model, "key": key, "received": now}
+    return connection.scalar(_unless_there(connection.dialect.name), entry) is None
+
+
+@cache
+def _unless_there(dialect: str) -> Executable:
+    return insert(dialect, batches).on_conflict_do_nothing().returning(batches.c.key)
 
 
 class StoredMarks:
@@ -24,8 +33,7 @@ class StoredMarks:
         self._rows, self._label = rows, f"{label} since {since}" if since else label
 
     def load(self, blocks: list[int]) -> list[bytes]:
-        query = self._rows.query(flow_marks, "block", "bits").filter_by(label=self._label)
-        stored = {row.block: row.bits for row in self._rows.among(query, flow_marks.c.block, blocks)}
+        stored = dict(self._rows.among(_BLOCKS, blocks, label=self._label))
         return [stored.get(block, UNMARKED) for block in blocks]
 
     def save(self, blocks: list[int], bits: list[bytes]) -> None:

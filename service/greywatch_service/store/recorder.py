@@ -57,9 +57,9 @@ class Recorder:
         if upload.context is not None:
             normal_class = detector.manifest.normal_class
             judged = Judged(upload.context, verdicts, normal_class, upload.images, detector.fingerprint)
-            if judged.flagged().any() or (flow_ids(upload.context) >= 0).any():
+            if (flow_ids(upload.context) >= 0).any() or judged.flagged().any():
                 policy = policy.for_sensor(upload.sensor_addresses)
-                entry = _Entry(detector, judged, getattr(upload, "values", None), policy)
+                entry = _Entry(detector, judged, upload.values, policy)
         if key is None and entry is None:
             return Tally.plain(verdicts)
         return await asyncio.wrap_future(self._thread.submit(self._commit, detector, verdicts, entry, key))

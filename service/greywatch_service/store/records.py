@@ -46,6 +46,7 @@ class _Layout(NamedTuple):
         return np.dtype([("integers", "<i8", (len(INTEGERS),)), ends, values])
 
 
+_INSERT = insert(records)
 _decode = msgspec.msgpack.Decoder(tuple[_Layout, bytes]).decode
 
 
@@ -60,7 +61,7 @@ def keep(rows: Scoped, filed: Filed, context: pa.RecordBatch, values: Values, de
         | {"content": zlib.compress(msgspec.msgpack.encode((layout, part.tobytes())), 1)}
         for (minute, group), part in zip(chosen, parts, strict=True)
     ]
-    rows.connection.execute(insert(records), chunks)
+    rows.connection.execute(_INSERT, chunks)
 
 
 def claim(rows: Scoped, group_key: bytes, incident: Incident) -> None:

@@ -157,7 +157,7 @@ def of_activity(sensors: Sensors, traffic: Traffic, attacks: Attacks) -> APIRout
             sensors.flush()
         return {"sensors": sensors.listed()}
 
-    @router.delete("/sensors/{name:path}", summary="Forget a sensor that is out of use", status_code=204)
+    @router.delete("/sensors", summary="Forget a sensor that is out of use", status_code=204)
     def forget_sensor(name: str) -> None:
         if not sensors.forget(name):
             raise HTTPException(404, "there is no such sensor")

@@ -45,13 +45,14 @@ def test_reading_a_file_under_a_listening_sensors_name_does_not_hide_it(store):
 def test_silence_is_exported_by_every_replica_except_for_finished_files(make_store):
     store, other = make_store(), make_store()
     beat(store, name="file", live=False, stopping=True)
-    beat(store, name="gone", stopping=True)
+    beat(store, name="gone", stopping=True, drops=7)
     store.add([made.flow("normal", sensor="batches\n")])
     store.store.start()
     other.store.start()
     until(lambda: silence(other, "batches?") is not None)
     assert 0 <= silence(other, "gone") < 120 and silence(other, "file") is None
-    assert store.http.delete("/sensors/gone").status_code == 204
+    assert other.registry.get_sample_value("greywatch_sensor_reported_drops_total", {"sensor": "gone"}) == 7
+    assert store.http.delete("/sensors?name=gone").status_code == 204
     until(lambda: silence(other, "gone") is None)
 
 
