@@ -16,14 +16,12 @@ from greywatch_service.outputs.receiver import Receiver
 from greywatch_service.outputs.settings import console_url
 from greywatch_service.settings import MB, Settings
 from greywatch_service.store.database import Database
-from greywatch_service.store.tables import incidents
+from greywatch_service.store.tables import UNANNOUNCED, incidents
 
 HOLD_SECONDS = 5  # an incident's next few batches may merge it, withdraw it or change its class
 REGISTER_SECONDS = 60
 HELD_AT_ONCE = 5000
-ANNOUNCED_AT_ONCE = 250  # in one transaction, which on SQLite keeps classification's writes waiting
-
-UNTOLD = incidents.c.severity_rank > incidents.c.announced_rank
+ANNOUNCED_AT_ONCE = 250  # in one transaction, which keeps classification's writes waiting
 
 
 class Announcer:
@@ -43,15 +41,16 @@ class Announcer:
     def step(self, now: float) -> bool:
         """Returns whether more is waiting. It writes only when there is something to write."""
         with self._database.reading() as connection:
-            query = select(incidents.c.id).where(UNTOLD).order_by(incidents.c.severity_rank.desc())
+            query = select(incidents.c.id).where(UNANNOUNCED).order_by(incidents.c.severity_rank.desc())
             untold = connection.scalars(query.limit(HELD_AT_ONCE)).all()
             is_due = any(lane.is_due(now, self._digest_seconds) for lane in _lanes(connection).values())
         self._held = {name: self._held.get(name, now) for name in untold}
         ripe = [name for name, since in self._held.items() if now - since >= HOLD_SECONDS]
         if not (ripe or is_due or (self._own and now - self._registered >= REGISTER_SECONDS)):
             return False
+        # The lock is the whole store's, so no incident is merged while it is being announced.
         with self._database.writing() as connection:
-            lanes = _lanes(connection, lock=True)
+            lanes = _lanes(connection)
             receivers = outbox.register(connection, self._own, now)
             taken = _take(connection, ripe[:ANNOUNCED_AT_ONCE])
             every = [self._notice(row, now) for row in taken] if receivers else []
@@ -66,7 +65,7 @@ class Announcer:
         self._registered = now
         for name, count in (+dropped).items():
             self._metrics.overflowed(name, count)
-        return bool(taken) and len(ripe) > ANNOUNCED_AT_ONCE
+        return len(ripe) > ANNOUNCED_AT_ONCE
 
     def _notice(self, row: Row[Any], now: float) -> Notice:
         incident = msgspec.json.decode(row.document, type=Incident)
@@ -82,19 +81,17 @@ class Announcer:
                 yield notices.of_digest(digest, severity, now, self._console)
 
 
-def _lanes(connection: Connection, lock: bool = False) -> dict[str, Lane]:
-    """The lock makes announcers take turns on PostgreSQL, as the write lock does on SQLite."""
-    query = select(tables.lanes).order_by(tables.lanes.c.severity)
-    rows = connection.execute(query.with_for_update() if lock else query)
+def _lanes(connection: Connection) -> dict[str, Lane]:
+    rows = connection.execute(select(tables.lanes))
     return {row.severity: msgspec.json.decode(row.state, type=Lane) for row in rows}
 
 
 def _take(connection: Connection, ids: list[str]) -> list[Row[Any]]:
-    """Marks them announced. One that a batch is changing is left for later, so the two never deadlock."""
+    """Those that no other worker has announced meanwhile, which it marks as announced."""
     query = select(incidents.c.id, incidents.c.announced_rank, incidents.c.document)
-    query = query.where(incidents.c.id.in_(ids), UNTOLD)
+    query = query.where(incidents.c.id.in_(ids), UNANNOUNCED)
     query = query.order_by(incidents.c.severity_rank.desc(), incidents.c.first_seen)
-    rows = list(connection.execute(query.with_for_update(skip_locked=True)))
+    rows = list(connection.execute(query))
     taken = incidents.c.id.in_([row.id for row in rows])
     connection.execute(update(incidents).where(taken).values(announced_rank=incidents.c.severity_rank))
     return rows

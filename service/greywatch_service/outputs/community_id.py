@@ -23,8 +23,8 @@ def community_id(flow: Flow) -> str | None:
     if source.version != target.version:
         return None
     if flow.protocol == "icmp" and flow.port_use in ("echo", "echo_reply"):
-        # The two types stand in for ports. A record's `src_ip` is the end that asks, whoever was seen first.
-        protocol, src_port, dst_port = ECHOES[source.version]
+        protocol, request, reply = ECHOES[source.version]  # the types stand in for ports
+        src_port, dst_port = (request, reply) if flow.port_use == "echo" else (reply, request)
     elif flow.protocol in TRANSPORTS and flow.src_port is not None and flow.dst_port is not None:
         protocol, src_port, dst_port = TRANSPORTS[flow.protocol], flow.src_port, flow.dst_port
     else:

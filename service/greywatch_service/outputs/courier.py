@@ -30,6 +30,7 @@ class Courier:
     ) -> None:
         self._name, self._receiver = name, receiver
         self._database, self._metrics, self._clock = database, metrics, clock
+        self._part = [f"outbox {name}"]
 
     def step(self) -> bool:
         """Returns whether more may be sent at once."""
@@ -37,12 +38,12 @@ class Courier:
             backlog = self._metrics.backlogs[self._name] = outbox.backlog(connection, self._name)
             if not backlog.notices or not outbox.is_free(connection, self._name, self._clock()):
                 return False
-        with self._database.writing() as connection:
+        with self._database.writing(self._part) as connection:
             lease = outbox.claim(connection, self._name, self._receiver.batch, self._clock())
         if lease is None:
             return False
         until = self._deliver(lease) if lease.notices else None
-        with self._database.writing() as connection:
+        with self._database.writing(self._part) as connection:
             if until is None:
                 outbox.finish(connection, lease)
             else:

@@ -17,7 +17,7 @@ FILES = 4  # the log and its older parts, which share the room
 
 
 class EveLog:
-    """The outbox's lease makes one worker the only writer. No file stays open, so logrotate needs no signal."""
+    """The outbox's lease makes one worker the only writer. No file stays open, so it may be moved."""
 
     kind, is_log, batch = "eve", True, 100
 

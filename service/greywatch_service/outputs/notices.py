@@ -52,7 +52,7 @@ class Notice(msgspec.Struct, frozen=True):
 
 
 def of_incident(incident: Incident, kind: Kind, now: float, console: str | None) -> Notice:
-    url = console and f"{console}/#incident={incident.id}"
+    url = console and f"{console}/#/incidents/{incident.id}"
     return Notice(uuid.uuid4().hex, kind, moment(now), incident.severity, incident.summary, url, incident)
 
 
@@ -62,7 +62,7 @@ def of_digest(digest: Digest, severity: str, now: float, console: str | None) ->
     noun = f"{severity}-severity incident{'s' * (classes.total() != 1)}"
     counts = ", ".join(f"{count:,} {label}" for label, count in classes.most_common())
     summary = f"{classes.total():,}{more} {noun} since {digest.since:%Y-%m-%d %H:%M} UTC: {counts}"
-    url = console and f"{console}/"
+    url = console and f"{console}/#/incidents?severity={severity}"
     return Notice(uuid.uuid4().hex, "digest", moment(now), severity, summary, url, digest=digest)
 
 

@@ -28,7 +28,7 @@ class Lease(NamedTuple):
 
 def register(connection: Connection, own: dict[str, bool], now: float) -> dict[str, bool]:
     """Takes and returns whether each receiver is a log: this process's receivers, and then everyone's."""
-    known = dict(connection.execute(select(receivers.c.name, receivers.c.is_log)).tuples().all())
+    known = {row.name: row.is_log for row in connection.execute(select(receivers))}
     fresh = insert(receivers).values(seen=now, not_before=0, failures=0)
     for name in own.keys() - known:
         connection.execute(fresh.values(name=name, is_log=own[name]))
@@ -40,7 +40,7 @@ def register(connection: Connection, own: dict[str, bool], now: float) -> dict[s
 
 
 def add(connection: Connection, receiver: str, notices: Sequence[Notice], room: int) -> int:
-    """Returns how many were dropped to stay within `room` bytes: the least severe, and of those the oldest."""
+    """Returns how many were dropped to stay within `room` bytes: the least severe, oldest first."""
     if not notices:
         return 0
     rows = [

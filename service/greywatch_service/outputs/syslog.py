@@ -50,7 +50,7 @@ class Syslog:
         if self._scheme == "tcp":
             return socket.create_connection((self._place, self._port), TIMEOUT)
         if self._scheme == "udp":
-            # IPv4 first: nothing tells a sender of datagrams that it chose the wrong one of a name's addresses.
+            # IPv4 first: nothing tells a sender of datagrams that it chose the wrong address of a name.
             found = socket.getaddrinfo(self._place, self._port, type=socket.SOCK_DGRAM)
             family, kind, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
             return _connected(family, kind, address)

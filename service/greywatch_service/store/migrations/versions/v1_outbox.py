@@ -33,6 +33,5 @@ def upgrade() -> None:
         Column("severity", String, primary_key=True),
         Column("state", Text, nullable=False),
     )
-    # The rows exist from the start, because replicas take turns by locking them.
     severities = ("low", "medium", "high", "critical")
     op.bulk_insert(lanes, [{"severity": name, "state": f'{{"severity":"{name}"}}'} for name in severities])
