@@ -1,9 +1,8 @@
-"""`greywatch detect`: the incidents in captures, with no service."""
+"""`greywatch detect`: the incidents in captures or flow logs, with no service."""
 
 import logging
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,82 +14,52 @@ from greywatch.cli.options import (
     FormatOption,
     HomeNetOption,
     RowFormat,
-    setting,
 )
 from greywatch.cli.startup import loading
-from greywatch.errors import GreywatchError
+from greywatch.cli.traffic import ExportsOption, FilesArgument, KeyByVlanOption
+from greywatch_sensor.settings import Exports
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from greywatch.detector import Detector
     from greywatch.incidents import Incident, Watch
-    from greywatch_sensor.meter import Meter
 
 log = logging.getLogger(__name__)
 
 TABLE_COLUMNS = ("first_seen", "severity", "label", "direction", "technique", "flows", "summary")
-CSV_COLUMNS = (
-    *("id", "label", "source", "target", "first_seen", "last_seen", "flows", "confidence", "direction"),
-    *("severity", "summary", "technique", "features"),
-)
 
 
 def detect(
-    files: Annotated[
-        list[str],
-        typer.Argument(metavar="FILE...", help="Captures, read as one stream; - is standard input."),
-    ],
+    files: FilesArgument,
     model: Annotated[str, typer.Option(help="A shipped model's name, or a bundle folder.")] = "live",
     row_format: FormatOption = RowFormat.table,
     home_net: HomeNetOption = None,
     allow: AllowOption = None,
-    key_by_vlan: Annotated[
-        bool, setting("--key-by-vlan", None, "Keep equal addresses in different VLANs apart.")
-    ] = False,
+    key_by_vlan: KeyByVlanOption = False,
+    exports: ExportsOption = Exports.auto,
     device: DeviceOption = Device.auto,
 ) -> None:
-    """Print the incidents in captures, oldest first."""
+    """Print the incidents in captures or flow logs, oldest first."""
     with loading():
         from greywatch.detector import Detector
         from greywatch.incidents import Policy, Watch
+        from greywatch_sensor.meter import MeterSettings
+        from greywatch_sensor.reading import reading_for
 
         policy = Policy(home_net or (), allow or ())
         detector = Detector.load(model, device.value)
         policy.check_classes(detector.attacks)
-        meter, watch = _meter(detector, key_by_vlan), Watch(detector, policy)
+        reading = reading_for(detector, files, MeterSettings(key_by_vlan=key_by_vlan, exports=exports))
+        watch = Watch(detector, policy)
 
-    damage: list[GreywatchError] = []
-    watch.add_all(_records(files, meter, damage))
-    if damage and not watch.reports:
-        raise damage[0]
+    watch.add_all(reading.until_damage())
+    if reading.damage and not watch.reports:
+        raise reading.damage
     incidents = watch.incidents()
     _print(incidents, row_format)
-    _sum_up(meter.counters(), watch, len(incidents))
-    if damage:
-        raise damage[0]
-
-
-def _meter(detector: "Detector", key_by_vlan: bool) -> "Meter":
-    from greywatch_sensor.meter import Meter, MeterSettings
-    from greywatch_sensor.records import schemas_measuring
-
-    # The rules read `live` fields whatever the model, as they do in a sensor's batches.
-    schemas = ("live", *schemas_measuring(detector.manifest.mask, detector.name))
-    return Meter(MeterSettings(key_by_vlan=key_by_vlan, schemas=schemas))
-
-
-def _records(files: list[str], meter: "Meter", damage: list[GreywatchError]) -> Iterator["pa.RecordBatch"]:
-    """Revisions too. What came before a file's damage is still judged."""
-    from greywatch_sensor.captures import read_frames
-
-    try:
-        for frames in read_frames(files):
-            yield from meter.feed(frames)
-    except GreywatchError as error:
-        damage.append(error)
-    if meter.counters()["packets"]:
-        yield from meter.flush()
+    _sum_up(reading.summary(), watch, len(incidents))
+    if reading.damage:
+        raise reading.damage
 
 
 def _print(incidents: list["Incident"], row_format: RowFormat) -> None:
@@ -106,15 +75,13 @@ def _print(incidents: list["Incident"], row_format: RowFormat) -> None:
 
 
 def _flat(incidents: list["Incident"], for_table: bool) -> "pa.RecordBatch":
-    import msgspec
     import pyarrow as pa
 
+    from greywatch.incidents.flat import CSV_COLUMNS, flat
     from greywatch.records.arrays import from_strings
 
-    rows = msgspec.to_builtins(incidents)
+    rows = list(map(flat, incidents))
     for row, incident in zip(rows, incidents, strict=True):
-        row["technique"] = incident.technique and incident.technique.id
-        row["features"] = " ".join(feature.name for feature in incident.features)
         if for_table:
             row["first_seen"] = f"{incident.first_seen:%Y-%m-%dT%H:%M:%SZ}"
     absent = "-" if for_table else ""
@@ -126,16 +93,13 @@ def _flat(incidents: list["Incident"], for_table: bool) -> "pa.RecordBatch":
     )
 
 
-def _sum_up(counters: dict[str, int], watch: "Watch", incidents: int) -> None:
-    def counted(number: int, noun: str) -> str:
-        return f"{number:,} {noun}{'s' * (number != 1)}"
+def _sum_up(read: str, watch: "Watch", incidents: int) -> None:
+    from greywatch_sensor.remarks import counted
 
     def by_class(flows: Counter[str]) -> str:
         return ", ".join(f"{count:,} {label}" for label, count in flows.most_common())
 
-    parts = [f"{counted(counters['packets'], 'packet')}, {counted(counters['connections'], 'connection')}"]
-    if counters["undecodable"]:
-        parts.append(counted(counters["undecodable"], "undecodable packet"))
+    parts = [read]
     if watch.flagged:
         parts.append(f"flagged: {by_class(watch.flagged)}")
     if watch.suppressed:

@@ -1,4 +1,4 @@
-"""`greywatch flows`: a record for each connection in a capture."""
+"""`greywatch flows`: a record for each connection in captures or flow logs."""
 
 from typing import Annotated
 
@@ -6,30 +6,21 @@ import typer
 
 from greywatch.cli.options import FormatOption, ModelOption, RowFormat
 from greywatch.cli.startup import loading
+from greywatch.cli.traffic import ExportsOption, FilesArgument, KeyByVlanOption
+from greywatch_sensor.settings import Exports
 
 
 def flows(
-    captures: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="CAPTURE...", help="pcap or pcapng files, read as one stream; - is standard input."
-        ),
-    ],
+    files: FilesArgument,
     model: ModelOption = "live",
     row_format: FormatOption = RowFormat.table,
-    key_by_vlan: Annotated[
-        bool,
-        typer.Option(
-            "--key-by-vlan",
-            envvar="GREYWATCH_KEY_BY_VLAN",
-            help="Keep equal addresses on different VLANs apart.",
-        ),
-    ] = False,
+    key_by_vlan: KeyByVlanOption = False,
+    exports: ExportsOption = Exports.auto,
     keep_duplicates: Annotated[
         bool, typer.Option("--keep-duplicates", help="Count a mirror port's copies of a packet as packets.")
     ] = False,
 ) -> None:
-    """Print a record for each connection in a capture, with a model's features."""
+    """Print a record for each connection in captures or flow logs, with a model's features."""
     with loading():
         from greywatch.bundle import load_manifest
         from greywatch.cli.rows import print_rows
@@ -41,7 +32,8 @@ def flows(
     schemas = schemas_measuring(schema.names, model)
     window = 0 if keep_duplicates else MeterSettings.duplicate_window
     batches = read_flows(
-        captures, MeterSettings(key_by_vlan=key_by_vlan, duplicate_window=window, schemas=schemas)
+        files,
+        MeterSettings(key_by_vlan=key_by_vlan, duplicate_window=window, schemas=schemas, exports=exports),
     )
     columns = list(dict.fromkeys((*CONNECTION_COLUMNS, *schema.names)))
     print_rows((batch.select(columns) for batch in batches), row_format)

@@ -6,14 +6,18 @@ from typing import Annotated
 
 import typer
 
-from greywatch.cli.options import Device, DeviceOption, ModelOption, setting
+from greywatch.cli.options import Device, DeviceOption, ModelOption
+from greywatch.cli.traffic import ExportsOption, KeyByVlanOption
 from greywatch.errors import require_extra
+from greywatch_sensor.settings import Exports
 
 
 def learn(
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="Captures, or exported live records; - is standard input."),
+        typer.Argument(
+            metavar="FILE...", help="Captures, flow logs or exported live records; - is standard input."
+        ),
     ],
     out: Annotated[Path, typer.Option(help="The new bundle's folder.")],
     model: ModelOption = "live",
@@ -26,9 +30,8 @@ def learn(
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
     scenes: Annotated[int, typer.Option(min=100, help="Generated scenes to mix with your traffic.")] = 1000,
     steps: Annotated[int, typer.Option(min=1, help="Batches to train on.")] = 3000,
-    key_by_vlan: Annotated[
-        bool, setting("--key-by-vlan", None, "Keep equal addresses in different VLANs apart.")
-    ] = False,
+    key_by_vlan: KeyByVlanOption = False,
+    exports: ExportsOption = Exports.auto,
     device: DeviceOption = Device.auto,
 ) -> None:
     """Adapt the live model to a network's own traffic."""
@@ -42,6 +45,7 @@ def learn(
         scenes=scenes,
         steps=steps,
         key_by_vlan=key_by_vlan,
+        exports=exports,
         device=device.value,
     )
     learn(files, out, lesson, partial(print, flush=True))

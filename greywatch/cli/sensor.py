@@ -5,10 +5,19 @@ from typing import Annotated, Any
 
 import typer
 
-from greywatch.cli.options import setting
+from greywatch.cli.options import (
+    TlsCaOption,
+    TlsCertOption,
+    TlsKeyOption,
+    TokenFileOption,
+    TokenOption,
+    setting,
+)
+from greywatch.cli.traffic import ExportsOption, KeyByVlanOption
 from greywatch.errors import GreywatchError
 from greywatch_sensor.settings import DEFAULT_METRICS
 from greywatch_sensor.settings import SensorSettings as Defaults
+from greywatch_sensor.shipping.link import Link
 
 Url = Annotated[str, setting("--url", "URL", "The service, such as http://127.0.0.1:8000.")]
 Model = Annotated[str | None, setting("--model", "NAME", "One of the service's models. By default it picks.")]
@@ -22,23 +31,41 @@ def sensor(
     ] = None,
     read: Annotated[
         list[Path] | None,
-        setting("--read", "FILE...", "Captures to read as one stream; - is standard input."),
+        setting("--read", "FILE...", "Captures or flow logs to read; - is standard input."),
+    ] = None,
+    follow: Annotated[
+        Path | None, setting("--follow", "LOG", "A Zeek conn.log or Suricata EVE log to follow.")
+    ] = None,
+    netflow: Annotated[
+        str | None,
+        setting("--netflow", "[HOST:]PORT", "Collect NetFlow and IPFIX over UDP; on loopback by default."),
+    ] = None,
+    exporter: Annotated[
+        list[str] | None, setting("--exporter", "NET", "Take NetFlow from these addresses only; repeatable.")
     ] = None,
     name: Annotated[
         str | None, setting("--name", "NAME", "Marks each record. By default the host's.")
     ] = None,
     model: Model = None,
+    token: TokenOption = None,
+    token_file: TokenFileOption = None,
+    tls_ca: TlsCaOption = None,
+    tls_cert: TlsCertOption = None,
+    tls_key: TlsKeyOption = None,
     capture_filter: Annotated[str | None, setting("--filter", "BPF", "A filter in tcpdump's syntax.")] = None,
     buffer_mb: Annotated[int, setting("--buffer-mb", "MB", "Each interface's ring.")] = Defaults.buffer_mb,
-    key_by_vlan: Annotated[
-        bool, setting("--key-by-vlan", None, "Keep equal addresses in different VLANs apart.")
-    ] = Defaults.key_by_vlan,
+    key_by_vlan: KeyByVlanOption = Defaults.key_by_vlan,
     max_connections: Annotated[
         int | None, setting("--max-connections", "N", "The cap on connections tracked at once.")
     ] = None,
     duplicate_window: Annotated[
         float | None, setting("--duplicate-window", "S", "How soon an identical packet is a mirror's copy.")
     ] = None,
+    exports: ExportsOption = Defaults.exports,
+    round_seconds: Annotated[
+        float,
+        setting("--round-seconds", "S", "How long followed or collected flows gather, to be put in order."),
+    ] = Defaults.round_seconds,
     batch_records: Annotated[
         int, setting("--batch-records", "N", "The most records in a request.")
     ] = Defaults.batch_records,
@@ -57,7 +84,7 @@ def sensor(
         ),
     ] = None,
 ) -> None:
-    """Stream flow records from interfaces or captures to a service."""
+    """Stream flow records from interfaces, files, a growing log or NetFlow to a service."""
     interfaces, files = list(interface or ()), list(read or ())
     if more:
         if len(interfaces) + len(files) != 1:
@@ -71,12 +98,22 @@ def sensor(
         url=url,
         interfaces=tuple(interfaces),
         files=tuple(files),
+        follow=follow,
+        netflow=netflow,
+        exporters=tuple(exporter or ()),
         model=model,
+        token=token,
+        token_file=token_file,
+        tls_ca=tls_ca,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
         filter=capture_filter,
         buffer_mb=buffer_mb,
         key_by_vlan=key_by_vlan,
         max_connections=max_connections,
         duplicate_window=duplicate_window,
+        exports=exports,
+        round_seconds=round_seconds,
         batch_records=batch_records,
         batch_seconds=batch_seconds,
         spool=spool,
@@ -98,7 +135,14 @@ def sensor(
 
 
 def resend(
-    spool: Annotated[Path, typer.Argument(help="A sensor's spool folder.")], url: Url, model: Model = None
+    spool: Annotated[Path, typer.Argument(help="A sensor's spool folder.")],
+    url: Url,
+    model: Model = None,
+    token: TokenOption = None,
+    token_file: TokenFileOption = None,
+    tls_ca: TlsCaOption = None,
+    tls_cert: TlsCertOption = None,
+    tls_key: TlsKeyOption = None,
 ) -> None:
     """Send the batches that a sensor set aside or left behind."""
     from contextlib import closing
@@ -106,7 +150,7 @@ def resend(
     from greywatch_sensor.shipping.client import Client
     from greywatch_sensor.shipping.resend import resend as resend_spool
 
-    with closing(Client(url, model)) as client:
+    with closing(Client(Link(url, model, token, token_file, tls_ca, tls_cert, tls_key))) as client:
         tally = resend_spool(spool, client)
     typer.echo(f"{tally.delivered:,} records delivered, {tally.rejected:,} refused and kept", err=True)
     if tally.rejected:

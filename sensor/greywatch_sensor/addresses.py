@@ -1,17 +1,19 @@
 """IP addresses between their text and the two 64-bit words that the tables hold."""
 
 import ipaddress
+import socket
 import struct
 
 import numpy as np
 import pyarrow as pa
 
+from greywatch.records.arrays import from_numpy, to_numpy
 from greywatch_sensor.jit import Array, inline, jit
 from greywatch_sensor.packets import IPV4_MAPPED
 
 _LONGEST = 39
 _DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
-_DOT, _COLON = b".:"
+_DOT, _COLON, _ZERO, _NINE = b".:09"
 
 
 def address_words(text: str) -> tuple[int, int]:
@@ -21,6 +23,51 @@ def address_words(text: str) -> tuple[int, int]:
         return 0, IPV4_MAPPED | int(address)
     high, low = struct.unpack(">qq", address.packed)
     return high, low
+
+
+def parse_addresses(column: pa.Array) -> tuple[Array, Array, Array]:
+    """The high and low words of a column of text, and which of its cells are addresses."""
+    high, low, valid = (
+        np.zeros(len(column), np.int64),
+        np.zeros(len(column), np.int64),
+        np.zeros(len(column), bool),
+    )
+    _parse_ipv4(*bytes_of(column), low, valid)
+    if len(rows := np.flatnonzero(~valid)):
+        others = column.view(pa.binary()).take(from_numpy(rows)).dictionary_encode(null_encoding="encode")
+        words = np.array([_ipv6_words(text) for text in others.dictionary.to_pylist()], np.int64)
+        high[rows], low[rows], valid[rows] = words[to_numpy(others.indices, np.int32)].T
+    return high, low, valid
+
+
+def bytes_of(column: pa.Array) -> tuple[Array, Array]:
+    """A column of text for compiled code: its bytes, and where each cell starts and the last one ends."""
+    _, offsets, data = column.buffers()
+    bounds = np.frombuffer(offsets, np.int32, column.offset + len(column) + 1)[column.offset :]
+    return np.frombuffer(data or b"", np.uint8).copy(), bounds.copy()
+
+
+def _ipv6_words(text: bytes | None) -> tuple[int, int, bool]:
+    try:
+        high, low = struct.unpack(">qq", socket.inet_pton(socket.AF_INET6, (text or b"").decode()))
+    except (OSError, ValueError):
+        return 0, 0, False
+    return high, low, True
+
+
+@jit
+def _parse_ipv4(text: Array, bounds: Array, low: Array, valid: Array) -> None:
+    for row in range(len(low)):
+        address = byte = digits = dots = 0
+        for character in text[bounds[row] : bounds[row + 1]]:
+            if character == _DOT and digits:
+                address, byte, digits, dots = address << 8 | byte, 0, 0, dots + 1
+            else:
+                byte, digits = 10 * byte + np.int64(character) - _ZERO, digits + 1
+                if not _ZERO <= character <= _NINE or byte > 255:
+                    digits = 0
+                    break
+        low[row], valid[row] = IPV4_MAPPED | address << 8 | byte, dots == 3 and digits > 0
 
 
 def format_addresses(high: Array, low: Array) -> pa.Array:

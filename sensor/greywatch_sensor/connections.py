@@ -84,6 +84,7 @@ CONNECTION = np.dtype(
         ("icmp_code", np.uint8),
         ("established", np.bool_),  # TCP got past its handshake, as far as the packets seen prove
         ("unreachable", np.bool_),  # an ICMP "destination unreachable" quoted it
+        ("behind", np.int32),  # milliseconds before `clock` at which a flow record that came late belongs
     ],
     align=True,
 )

@@ -1,7 +1,7 @@
 """Frames in, flow records out: decoder, fragments, connection table, windows, Arrow. It does no I/O."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
@@ -18,9 +18,12 @@ from greywatch_sensor.frames import FRAME, Frames, pack_frames
 from greywatch_sensor.jit import Array
 from greywatch_sensor.packets import COUNTERS, END, PACKET, SECOND, TICK
 from greywatch_sensor.records import SCHEMAS, Recorder
+from greywatch_sensor.settings import Exports
 from greywatch_sensor.table import MAX_CAPACITY, new_secret
 from greywatch_sensor.timeline import LATEST, UNKNOWN, new_timeline
 from greywatch_sensor.tracking.tracker import new_tracker, track
+
+Inspect = Callable[[Array, Array], None]
 
 MAX_BATCH_ROWS = 8192
 
@@ -38,6 +41,7 @@ class MeterSettings:
     first_flow_id: int = 0
     schemas: tuple[str, ...] = tuple(SCHEMAS)  # whose features the records carry
     ignore: tuple[tuple[str, int], ...] = ()  # TCP endpoints, as (address, port)
+    exports: Exports = Exports.auto  # for a `Reading`; a meter alone sees only packets
 
     def __post_init__(self) -> None:
         for name, low, high in (
@@ -63,11 +67,19 @@ class Metering(Protocol):
 class Meter:
     """Use it from one thread at a time. `feed` and `advance` have done their work when they return.
 
-    With `finals_only`, the revisions of open connections are left out.
+    With `finals_only`, the revisions of open connections are left out. `inspect` sees the decoded packets
+    and their block before the connection table does.
     """
 
-    def __init__(self, settings: MeterSettings | None = None, *, finals_only: bool = False) -> None:
+    def __init__(
+        self,
+        settings: MeterSettings | None = None,
+        *,
+        finals_only: bool = False,
+        inspect: Inspect | None = None,
+    ) -> None:
         settings = settings or MeterSettings()
+        self._inspect = inspect
         self._finals_only = finals_only
         self._counters = np.zeros(1, COUNTERS)[0]
         self._decoder = Decoder(
@@ -106,10 +118,14 @@ class Meter:
         self._batches += self._signal(TICK)
         return self._collect()
 
-    def flush(self) -> Iterator[pa.RecordBatch]:
-        """Give every connection its final record. It works as it is read, so a full table is never copied."""
+    def settle(self) -> None:
+        """No more frames will come, so believe the last one's time."""
         if self._held:
             self._release(int(self._held.index["time"][0]))
+
+    def flush(self) -> Iterator[pa.RecordBatch]:
+        """Give every connection its final record. It works as it is read, so a full table is never copied."""
+        self.settle()
         yield from self._collect()
         yield from self._signal(END)
         yield from self._collect()
@@ -148,6 +164,8 @@ class Meter:
                 offset, captured, length, time, link = index[position].item()
                 self._held = pack_frames([(data[offset : offset + captured].tobytes(), length, time, link)])
                 return
+            if self._inspect:
+                self._inspect(self._decoder.packets[:rows], data)
             self._batches += self._track(self._decoder.packets[:rows], data)
 
     def _signal(self, kind: int) -> Iterator[pa.RecordBatch]:
@@ -184,8 +202,14 @@ class FileMeter(Meter):
     The windows run on a second thread, still in order, so batches lag a little until `flush`.
     """
 
-    def __init__(self, settings: MeterSettings | None = None, *, finals_only: bool = False) -> None:
-        super().__init__(settings, finals_only=finals_only)
+    def __init__(
+        self,
+        settings: MeterSettings | None = None,
+        *,
+        finals_only: bool = False,
+        inspect: Inspect | None = None,
+    ) -> None:
+        super().__init__(settings, finals_only=finals_only, inspect=inspect)
         self._thread = ThreadPoolExecutor(1, "windows")
         self._pending: deque[Future[list[pa.RecordBatch]]] = deque()
 

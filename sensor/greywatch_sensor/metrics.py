@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from greywatch.errors import GreywatchError
 from greywatch_sensor.live.tap import Tap
 from greywatch_sensor.meter import Metering
+from greywatch_sensor.settings import spell_address
 from greywatch_sensor.shipping.heartbeat import Heartbeat
 from greywatch_sensor.shipping.sender import Sender
 from greywatch_sensor.shipping.spool import Spool
@@ -98,7 +99,7 @@ def serve_metrics(registry: CollectorRegistry, host: str, port: int, *, insist: 
         raise GreywatchError(
             f"cannot serve metrics on {host}:{port}: {error.strerror}; give --metrics another address, or off"
         ) from error
-    log.info("metrics at http://%s:%d/metrics", f"[{host}]" if ":" in host else host, server.server_port)
+    log.info("metrics at http://%s/metrics", spell_address(host, server.server_port))
 
     def close() -> None:
         server.shutdown()

@@ -5,6 +5,7 @@ import numpy as np
 from greywatch_sensor.jit import Row, inline
 
 SECOND = 1_000_000_000
+MILLISECOND = SECOND // 1000
 
 # IP protocols
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58

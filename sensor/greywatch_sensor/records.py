@@ -24,6 +24,18 @@ CONNECTION_COLUMNS = ("ts", "src_ip", "src_port", "dst_ip", "dst_port", "src_pac
 # The schemas that the sensor measures, by the name of the shipped model that reads each.
 SCHEMAS = {schema.name: schema for schema in (kdd99.SCHEMA, live.SCHEMA)}
 
+# What only packets show. No flow source reads fragments or content, so its records have these missing.
+UNSEEN = frozenset(
+    (
+        "fragment_faults",
+        "failed_logins",
+        "login_accepted",
+        "shell",
+        "sweep_logins_long",
+        "service_logins_long",
+    )
+) | frozenset(kdd99.SCHEMA.names) & {"wrong_fragment", "urgent", "num_outbound_cmds", *(CONTENT.names or ())}
+
 _ICMP_HEADER = 8
 
 
@@ -38,7 +50,8 @@ def schemas_measuring(fields: Collection[str], model: str) -> tuple[str, ...]:
 class Recorder:
     """The one stage that every report passes, in time order. It computes the windows of these schemas."""
 
-    def __init__(self, schemas: Collection[str], max_connections: int) -> None:
+    def __init__(self, schemas: Collection[str], max_connections: int, missing: Collection[str] = ()) -> None:
+        self._missing = missing
         self._kdd99 = kdd_windows.new_windows(max_connections) if kdd99.SCHEMA.name in schemas else None
         self._live = live_windows.new_windows(max_connections) if live.SCHEMA.name in schemas else None
 
@@ -63,6 +76,8 @@ class Recorder:
             )
             live_windows.measure(self._live, reports, own, around)
             columns |= _live_columns(live.OWN, kept(own)) | _live_columns(live.AROUND, kept(around))
+        for name in columns.keys() & self._missing:
+            columns[name] = pa.nulls(len(shown), columns[name].type)
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
 

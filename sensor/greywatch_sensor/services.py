@@ -38,9 +38,9 @@ _ECHO, _ECHO_REPLY, _TIMESTAMP, _REDIRECT, _NO_PORT, _NO_HOST, _OTHER_ICMP = map
     SERVICES.index, _ICMP_SERVICES
 )
 
-_PROTOCOL_NAMES = [_PROTOCOLS.get(number, f"ip_{number}") for number in range(256)]
-PROTOCOLS = tuple(dict.fromkeys(_PROTOCOL_NAMES))
-PROTOCOL_CODES = np.array([PROTOCOLS.index(name) for name in _PROTOCOL_NAMES], np.int16)
+PROTOCOL_NAMES = [_PROTOCOLS.get(number, f"ip_{number}") for number in range(256)]
+PROTOCOLS = tuple(dict.fromkeys(PROTOCOL_NAMES))
+PROTOCOL_CODES = np.array([PROTOCOLS.index(name) for name in PROTOCOL_NAMES], np.int16)
 
 FTP_DATA_PORT = 20
 _FIRST_UNPRIVILEGED, _FIRST_EPHEMERAL = 1024, 32768

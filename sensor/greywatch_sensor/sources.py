@@ -17,12 +17,12 @@ import numpy as np
 from greywatch.errors import FormatError, GreywatchError
 from greywatch.records.streams import DECOMPRESSORS
 from greywatch_sensor.jit import Array
+from greywatch_sensor.recognition import MAGIC_BYTES
 
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str] | BinaryIO
 
 STDIN = "-"
 
-_MAGIC_BYTES = 12
 _PIPE_BYTES = 1 << 16
 _PIPE_PATIENCE = 0.1  # seconds
 
@@ -37,7 +37,7 @@ class Source:
         self._ahead: Array = np.zeros(0, np.uint8)
         self._pipe = None if file.seekable() else file
         self._stream = file if hasattr(file, "peek") else io.BufferedReader(file)
-        head = self._stream.peek(_MAGIC_BYTES)
+        head = self._stream.peek(MAGIC_BYTES)
         for magic, opener in DECOMPRESSORS.items():
             if head.startswith(magic):
                 self._stream = opener(self._stream)
@@ -46,7 +46,7 @@ class Source:
         """The first bytes, which `extend` then gives again."""
         if (more := size - len(self._ahead)) > 0:
             self._ahead = self.extend(np.zeros(0, np.uint8), more, more)
-        if self.damage and len(self._ahead) < _MAGIC_BYTES:
+        if self.damage and len(self._ahead) < MAGIC_BYTES:
             raise FormatError(f"{self.name} cannot be decompressed: {self.damage}")
         return self._ahead[:size].tobytes()
 

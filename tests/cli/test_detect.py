@@ -118,7 +118,9 @@ def test_a_sensors_batches_in_reverse_and_twice_give_the_service_the_same_incide
     meter, batcher = Meter(MeterSettings(first_flow_id=10**12)), Batcher("edge", "run", 37)
     records = [batch for frames in read_frames([scan]) for batch in meter.feed(frames)] + list(meter.flush())
     batches = [*batcher.add(records), *batcher.flush()]
-    with TestClient(create_app(Settings(data_dir=tmp_path))) as client:
+    with TestClient(
+        create_app(Settings(data_dir=tmp_path)), "http://127.0.0.1", client=("127.0.0.1", 1)
+    ) as client:
         for key, _, body in batches[::-1] + batches:
             url = "/classify" if model == "live" else f"/classify?model={model}"
             assert client.post(

@@ -2,6 +2,10 @@
 
 Everything in a tally fades at one of two rates. That also counts distinct things with no list of them: a key
 last met t ago still weighs exp(-t / window), so meeting it again adds only what it has lost since.
+
+The short window has its own time, the *moment*. It is the clock, except for a flow record that came late.
+Going back fades the short sums as going on does, so records that arrive together but happened apart never
+add up.
 """
 
 from typing import Any, NamedTuple, TypeAlias
@@ -32,7 +36,10 @@ SUMS = 16
 
 _CANDIDATES = 4  # for each eviction
 _GONE = 30  # windows after which a sum is zero, which spares the processor numbers too small for it to like
-_STAMP = np.dtype([("clock", np.int64), ("turn", np.int64), ("tag", np.int32), ("session_bytes", np.int32)])
+_STAMP = np.dtype(
+    [(name, np.int64) for name in ("clock", "moment", "turn")]
+    + [("tag", np.int32), ("session_bytes", np.int32)]
+)
 _HAND = np.dtype([("slot", np.int64), ("turn", np.int64)])
 
 
@@ -61,7 +68,7 @@ def fading(elapsed: int, window: int) -> Single:
 
 
 @inline
-def touch(tallies: Tallies, key: Key, tag: int, clock: int) -> tuple[int, float, float]:
+def touch(tallies: Tallies, key: Key, tag: int, clock: int, moment: int) -> tuple[int, float, float]:
     """A key's slot with its sums brought up to `clock`, and how new it is to each window, from 0 to 1."""
     slot = find(tallies.table, key, tag)
     short = long = np.float32(0)
@@ -71,10 +78,11 @@ def touch(tallies: Tallies, key: Key, tag: int, clock: int) -> tuple[int, float,
         slot = insert(tallies.table, key, tag)
         tallies.stamps[slot].tag, tallies.stamps[slot].session_bytes = tag, 0
     else:
-        elapsed = clock - tallies.stamps[slot].clock
-        short, long = fading(elapsed, SHORT_SECONDS), fading(elapsed, LONG_SECONDS)
+        short = fading(abs(moment - tallies.stamps[slot].moment), SHORT_SECONDS)
+        long = fading(clock - tallies.stamps[slot].clock, LONG_SECONDS)
     _fade(tallies.sums[slot], short, long)
-    tallies.stamps[slot].clock, tallies.stamps[slot].turn = clock, tallies.hand.turn
+    stamp = tallies.stamps[slot]
+    stamp.clock, stamp.moment, stamp.turn = clock, moment, tallies.hand.turn
     return slot, 1 - float(short), 1 - float(long)
 
 

@@ -15,7 +15,7 @@ from greywatch_sensor.behaviour.tallies import Single, Tallies, fading, new_tall
 from greywatch_sensor.connections import OPEN
 from greywatch_sensor.jit import Array, Row, inline, jit
 from greywatch_sensor.machine import copy, prefetch
-from greywatch_sensor.packets import SECOND
+from greywatch_sensor.packets import MILLISECOND, SECOND
 from greywatch_sensor.services import PORT_RANKS
 from greywatch_sensor.table import digest, expect, guess, tag_of
 
@@ -135,10 +135,11 @@ def _find_tallies(windows: Windows, report: Row, own: Row) -> None:
         prefetch(windows.tallies.sums, slot * t.SUMS)
         prefetch(windows.tallies.stamps, slot)
     windows.tallies.hand.turn += 1
+    moment = report.clock - report.behind * MILLISECOND
     for number in range(_VIEWS):
         view = views[number]
         view.slot, view.new, view.new_long = touch(
-            windows.tallies, (view.first, view.second), view.tag, report.clock
+            windows.tallies, (view.first, view.second), view.tag, report.clock, moment
         )
 
 

@@ -11,12 +11,12 @@ from greywatch_sensor.captures.container import Container, DamageError
 from greywatch_sensor.decode.links import READABLE_LINKS
 from greywatch_sensor.frames import FRAME, Frames
 from greywatch_sensor.jit import Array
+from greywatch_sensor.recognition import MAGIC_BYTES, PCAPNG_MAGIC, is_capture
 from greywatch_sensor.sources import Paths, Source, sources_of
 
 BLOCK_BYTES = 4 << 20
 BLOCK_FRAMES = 1 << 16
 
-HEAD_BYTES = 12
 _GLANCE_BYTES = 4096
 _OTHER_FORMATS = {b"\x04\x22\x4d\x18": "LZ4", b"PK\x03\x04": "zip"}
 # fmt: off
@@ -31,13 +31,6 @@ _IS_READABLE = np.zeros(1 << 16, np.bool_)
 _IS_READABLE[list(READABLE_LINKS)] = True
 
 log = logging.getLogger(__name__)
-
-
-def is_capture(head: bytes) -> bool:
-    """Whether a file's first bytes, decompressed, are those of pcap or pcapng. Four are enough."""
-    if head[:4] == pcapng.MAGIC:
-        return len(head) < HEAD_BYTES or head[8:HEAD_BYTES] in pcapng.BYTE_ORDERS
-    return head[:4] in pcap.MAGICS
 
 
 def read_frames(paths: Paths) -> Iterator[Frames]:
@@ -79,7 +72,7 @@ def _check_links(blocks: Iterator[Frames], name: str) -> Iterator[Frames]:
 
 
 def _read(source: Source, block_bytes: int, warn: Callable[..., None]) -> Iterator[Frames]:
-    container = _container(source.head(HEAD_BYTES), source.name)
+    container = _container(source.head(MAGIC_BYTES), source.name)
     data = source.extend(np.zeros(0, np.uint8), block_bytes, 0)
     passed = packets = 0
     while True:
@@ -122,9 +115,13 @@ def _walk(container: Container, data: Array) -> Iterator[tuple[int, Frames]]:
 
 def _container(head: bytes, name: str) -> Container:
     if is_capture(head):
-        return pcapng.Pcapng() if head[:4] == pcapng.MAGIC else pcap.Pcap()
+        return pcapng.Pcapng() if head[:4] == PCAPNG_MAGIC else pcap.Pcap()
+    raise unknown_format(head, name, "a pcap or pcapng capture")
+
+
+def unknown_format(head: bytes, name: str, expected: str) -> FormatError:
     if not head:
-        raise FormatError(f"{name} is empty, so it is not a pcap or pcapng capture")
+        return FormatError(f"{name} is empty, so it is not {expected}")
     if head[:4] in _OTHER_FORMATS:
-        raise FormatError(f"{name} is packed with {_OTHER_FORMATS[head[:4]]}; unpack the capture first")
-    raise FormatError(f"{name} is not a pcap or pcapng capture: it starts with {head[:8]!r}")
+        return FormatError(f"{name} is packed with {_OTHER_FORMATS[head[:4]]}; unpack it first")
+    return FormatError(f"{name} is not {expected}: it starts with {head[:8]!r}")

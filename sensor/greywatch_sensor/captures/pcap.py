@@ -5,17 +5,10 @@ import struct
 from greywatch_sensor.captures.container import MAX_RECORD, DamageError, word
 from greywatch_sensor.jit import Array, jit
 from greywatch_sensor.packets import SECOND
+from greywatch_sensor.recognition import PCAP_MAGICS
 
 _FILE_HEADER, _LINK_AT = 24, 20
 _SECONDS_AT, _FRACTION_AT, _CAPTURED_AT, _LENGTH_AT = 0, 4, 8, 12
-
-# By magic number: nanoseconds in a tick, and bytes in a record's header. The last is Kuznetzov's variant.
-_VARIANTS = {0xA1B2C3D4: (1000, 16), 0xA1B23C4D: (1, 16), 0xA1B2CD34: (1000, 24)}
-MAGICS = {
-    struct.pack(order + "I", magic): (order == ">", *variant)
-    for magic, variant in _VARIANTS.items()
-    for order in "<>"
-}
 
 
 class Pcap:
@@ -26,7 +19,7 @@ class Pcap:
         if self._layout is None:
             if len(data) - at < _FILE_HEADER:
                 return at, 0
-            big_endian, tick, header = MAGICS[data[at : at + 4].tobytes()]
+            big_endian, tick, header = PCAP_MAGICS[data[at : at + 4].tobytes()]
             (link,) = struct.unpack_from(">I" if big_endian else "<I", data.data, at + _LINK_AT)
             self._layout = (big_endian, tick, header, link & 0xFFFF)  # the high bits describe checksums
             return at + _FILE_HEADER, 0

@@ -7,10 +7,9 @@ import numpy as np
 from greywatch_sensor.captures.container import MAX_RECORD, DamageError, word
 from greywatch_sensor.jit import Array, Row, inline, jit
 from greywatch_sensor.packets import SECOND
+from greywatch_sensor.recognition import PCAPNG_BYTE_ORDERS, PCAPNG_MAGIC
 from greywatch_sensor.timeline import LATEST
 
-MAGIC = b"\n\r\r\n"
-BYTE_ORDERS = {b"\x1a\x2b\x3c\x4d": ">", b"\x4d\x3c\x2b\x1a": "<"}
 MAX_INTERFACES = 4096
 
 _SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3, 6
@@ -36,8 +35,8 @@ class Pcapng:
         self._time = 0  # of the latest packet, for those that carry none
 
     def walk(self, data: Array, at: int, index: Array) -> tuple[int, int]:
-        if len(data) - at >= _SMALLEST_BLOCK and data[at : at + 4].tobytes() == MAGIC:
-            order = BYTE_ORDERS.get(data[at + 8 : at + 12].tobytes())
+        if len(data) - at >= _SMALLEST_BLOCK and data[at : at + 4].tobytes() == PCAPNG_MAGIC:
+            order = PCAPNG_BYTE_ORDERS.get(data[at + 8 : at + 12].tobytes())
             if order is None:
                 raise DamageError("a section has no byte-order mark")
             self._order, self._count = order, 0

@@ -133,7 +133,7 @@ def read_ports(frame: Array, at: int, packet: Row) -> None:
     elif is_icmp(packet.protocol):
         kind, code = u8(frame, at), u8(frame, at + 1)
         packet.icmp_type, packet.icmp_code = kind, code
-        counterpart = _counterpart(packet.protocol, kind)
+        counterpart = counterpart_of(packet.protocol, kind)
         packet.src_port = kind
         if counterpart < 0:
             packet.dst_port = 256 + code  # matches no type, so nothing passes for its reply
@@ -142,7 +142,7 @@ def read_ports(frame: Array, at: int, packet: Row) -> None:
 
 
 @inline
-def _counterpart(protocol: int, kind: int) -> int:
+def counterpart_of(protocol: int, kind: int) -> int:
     """The ICMP type that answers this one or that it answers; -1 if there is none."""
     if protocol != ICMP:
         return kind ^ 1 if kind in (_ICMPV6_ECHO, _ICMPV6_ECHO_REPLY) else -1

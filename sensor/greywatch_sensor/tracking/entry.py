@@ -28,7 +28,7 @@ AFTER_SYN = 10 * SECOND  # grows with the retries, whose gaps double
 AFTER_DATAGRAM = 60 * SECOND
 AFTER_SEGMENT = 300 * SECOND
 
-_DNS_PORT = 53
+DNS_PORT = 53
 
 ENTRY = np.dtype(
     [
@@ -60,7 +60,7 @@ def begin(entry: Row, packet: Row, from_lower: bool, ranks: Array) -> None:
     src = (packet.src_high, packet.src_low, packet.src_port if has_ports else 0)
     dst = (packet.dst_high, packet.dst_low, packet.dst_port if has_ports else 0)
     entry.src_is_lower = from_lower
-    if has_ports and _is_reply(packet, ranks) and src != dst:
+    if has_ports and is_reply(packet, packet.flags, ranks) and src != dst:
         src, dst = dst, src
         entry.src_is_lower = not from_lower
     connection.src_high, connection.src_low, connection.src_port = src
@@ -68,15 +68,15 @@ def begin(entry: Row, packet: Row, from_lower: bool, ranks: Array) -> None:
 
 
 @inline
-def _is_reply(packet: Row, ranks: Array) -> bool:
+def is_reply(packet: Row, flags: int, ranks: Array) -> bool:
     """Whether a connection's first packet came from its responder: by the handshake, or else by the ports."""
     src_rank, dst_rank = ranks[packet.src_port], ranks[packet.dst_port]
     if packet.protocol == UDP:
         return bool(src_rank >= KNOWN > dst_rank >= 0 and not is_group(packet.dst_high, packet.dst_low))
-    if packet.flags & SYN:
-        return bool(packet.flags & ACK)
+    if flags & SYN:
+        return bool(flags & ACK)
     # With neither ACK nor RST it belongs to no conversation: a FIN, NULL or Xmas probe.
-    return bool(packet.flags & (ACK | RST) and src_rank > dst_rank)
+    return bool(flags & (ACK | RST) and src_rank > dst_rank)
 
 
 @inline
@@ -151,7 +151,7 @@ def silence_allowed(entry: Row) -> int:
     connection = entry.connection
     src, dst = connection.src, connection.dst
     if connection.protocol != TCP:
-        is_answered_lookup = connection.dst_port == _DNS_PORT and dst.packets >= src.packets > 0
+        is_answered_lookup = connection.dst_port == DNS_PORT and dst.packets >= src.packets > 0
         return AFTER_CLOSE if is_answered_lookup else AFTER_DATAGRAM
     if entry.settled:
         return AFTER_CLOSE

@@ -16,8 +16,8 @@ from greywatch_sensor.settings import SensorSettings
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"interfaces": ()}, "either --interface or --read"),
-        ({"files": ("a.pcap",)}, "either --interface or --read"),
+        ({"interfaces": ()}, "one of --interface, --read"),
+        ({"files": ("a.pcap",)}, "one of --interface, --read"),
         ({"interfaces": (), "files": ("a.pcap",), "filter": "tcp"}, "--filter is for interfaces"),
         ({"name": "two\nlines"}, "--name must be"),
         ({"spool_mb": 0}, "--spool-mb is 0; it must be 1 or more"),

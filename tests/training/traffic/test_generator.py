@@ -88,7 +88,7 @@ def test_a_victims_errors_are_no_attack(tmp_path):
 @pytest.mark.parametrize("view", [View.zeek, View.netflow])
 def test_what_a_flow_log_lacks_is_missing_and_not_zero(view):
     table = dataset.examples_of(scene_of("ftp_jobs"), view)
-    assert all(table[name].null_count == len(table) > 0 for name in UNSEEN)
+    assert all(table[name].null_count == len(table) > 0 for name in UNSEEN & set(table.column_names))
 
 
 def test_a_one_way_capture_holds_no_exchange():

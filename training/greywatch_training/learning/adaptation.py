@@ -18,6 +18,7 @@ from greywatch.drift import Familiar
 from greywatch.errors import BundleError, GreywatchError
 from greywatch.incidents import Incident
 from greywatch.runtimes import choose_device, open_runtime
+from greywatch_sensor.settings import Exports
 from greywatch_training.checkpoints import Checkpoints
 from greywatch_training.learning import blindness, rehearsal
 from greywatch_training.learning.comparison import compare, describe_comparison
@@ -43,6 +44,7 @@ class Lesson:
     scenes: int  # rehearsed; half as many again are for the comparison
     steps: int
     key_by_vlan: bool = False
+    exports: Exports = Exports.auto
     device: str = "auto"
 
 
@@ -54,7 +56,9 @@ def learn(files: Sequence[Path], out: Path, lesson: Lesson, tell: Callable[[str]
     before = Detector(start, open_runtime(start, device, None, None))
     with tempfile.TemporaryDirectory(prefix="greywatch-") as folder, tempfile.TemporaryFile() as scratch:
         traffic = Traffic(before, scratch)
-        attacks, false = split_incidents(traffic.read(files, lesson.key_by_vlan), lesson.false)
+        attacks, false = split_incidents(
+            traffic.read(files, lesson.key_by_vlan, lesson.exports), lesson.false
+        )
         _list(attacks, "Left out as attacks. If one is false, run again with --false ID:", tell)
         _list(false, "Said to be false:", tell)
         own = Sorted(traffic, attacks, false, lesson.seed)
@@ -137,4 +141,5 @@ def _command(files: Sequence[Path], out: Path, start: Bundle, lesson: Lesson) ->
     options |= {name: str(getattr(lesson, name)) for name in ("seed", "scenes", "steps")}
     words = [word for name, value in options.items() for word in (f"--{name}", value)]
     words += [word for name in lesson.false for word in ("--false", name)]
+    words += ["--exports", lesson.exports.value] * (lesson.exports is not Exports.auto)
     return shlex.join(["greywatch", "learn", *_names(files), *words, *["--key-by-vlan"] * lesson.key_by_vlan])

@@ -1,7 +1,7 @@
 """Reads a network's traffic once: finds its incidents, and keeps each record in brief on disk."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from greywatch import live
 from greywatch.detector import Detector
 from greywatch.errors import FormatError, RecordError
 from greywatch.incidents import Incident, Watch
@@ -20,8 +19,11 @@ from greywatch.records.notes import ADDRESSES, NOTES
 from greywatch.records.reader import form_of
 from greywatch.records.rules import Records
 from greywatch.records.streams import open_file
-from greywatch_sensor.captures import is_capture, read_frames
-from greywatch_sensor.meter import Meter, MeterSettings
+from greywatch_sensor.meter import MeterSettings
+from greywatch_sensor.reading import reading_for
+from greywatch_sensor.recognition import is_traffic
+from greywatch_sensor.settings import Exports
+from greywatch_sensor.sources import Paths
 from greywatch_training.progress import progress_bar
 
 Rows = NDArray[Any]  # of `Traffic.row`
@@ -29,6 +31,7 @@ Rows = NDArray[Any]  # of `Traffic.row`
 ROWS_AT_ONCE = 1 << 16
 NEEDED = ("ts", *ADDRESSES)
 FIRST_FLOW_ID = 1 << 62  # apart from the ids in files of records
+IDS_A_READING = 1 << 40
 
 
 def hosts_of(addresses: pa.Array) -> NDArray[np.uint64]:
@@ -49,11 +52,15 @@ class Traffic:
             ]
         )
 
-    def read(self, paths: Sequence[Path], key_by_vlan: bool = False) -> list[Incident]:
+    def read(
+        self, paths: Sequence[Path], key_by_vlan: bool = False, exports: Exports = Exports.auto
+    ) -> list[Incident]:
         """Takes in these files, and gives their incidents."""
         detector, watch = self.detector, Watch(self.detector)
         with progress_bar("Reading traffic", None) as report:
-            for values, context in _records(paths, detector, key_by_vlan):
+            for values, context in _records(
+                paths, detector, MeterSettings(key_by_vlan=key_by_vlan, exports=exports)
+            ):
                 if context is None or not len(values):
                     continue
                 rows = np.empty(len(values), self.row)
@@ -74,27 +81,26 @@ class Traffic:
             yield np.frombuffer(block, self.row)
 
 
-def _records(paths: Sequence[Path], detector: Detector, key_by_vlan: bool) -> Iterator[Records]:
-    """Captures are one stream, as in `detect`, with the revisions of open connections."""
-    settings = MeterSettings(
-        key_by_vlan=key_by_vlan, first_flow_id=FIRST_FLOW_ID, schemas=(live.SCHEMA.name,)
-    )
-    meter, captures = Meter(settings), []
+def _records(paths: Sequence[Path], detector: Detector, settings: MeterSettings) -> Iterator[Records]:
+    """Traffic is read as `detect` reads it, with the revisions of open connections."""
+    files = []
 
-    def metered(source: Any) -> Iterator[Records]:
-        return detector.reader.batches(chain.from_iterable(map(meter.feed, read_frames(source))))
+    def metered(source: Paths, number: int) -> Iterator[Records]:
+        first_id = FIRST_FLOW_ID + number * IDS_A_READING
+        return detector.reader.batches(
+            reading_for(detector, source, replace(settings, first_flow_id=first_id))
+        )
 
-    for path in paths:
+    for number, path in enumerate(paths, 1):
         with open_file(path) as (head, stream):
-            if not is_capture(head):
+            if not is_traffic(head):
                 yield from _placed(detector.reader.read(stream, form_of(head)))
             elif path.is_file():
-                captures.append(path)
+                files.append(path)
             else:  # a pipe cannot be opened again
-                yield from metered(stream)
-    yield from metered(captures)
-    if meter.counters()["packets"]:
-        yield from detector.reader.batches(meter.flush())
+                yield from metered(stream, number)
+    if files:
+        yield from metered(files, 0)
 
 
 def _placed(batches: Iterator[Records]) -> Iterator[Records]:

@@ -1,7 +1,6 @@
 """Decides which of a network's records are left out, which are learnt as normal and which are held out."""
 
 from collections.abc import Collection, Iterator
-from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,8 @@ from greywatch.errors import GreywatchError
 from greywatch.incidents import Incident
 from greywatch.incidents.alerts import SECOND
 from greywatch.incidents.classes import QUIET_SECONDS
+from greywatch.incidents.incident import microseconds_of
 from greywatch.records.arrays import from_strings
-from greywatch.records.context import EPOCH
 from greywatch_training.learning.intake import Rows, Traffic, hosts_of
 
 Mask = NDArray[np.bool_]
@@ -48,7 +47,7 @@ class _Extent:
     def __init__(self, incident: Incident, classes: tuple[str, ...], normal: int) -> None:
         self._label, self._normal = classes.index(incident.label), normal
         self._first, self._last = (
-            (time - EPOCH) // timedelta(microseconds=1) for time in (incident.first_seen, incident.last_seen)
+            microseconds_of(time) for time in (incident.first_seen, incident.last_seen)
         )
         self._source, self._target = (
             None if end is None else hosts_of(from_strings([end]))[0]

@@ -11,17 +11,8 @@ from greywatch_sensor.connections import CONTENT, OPEN
 from greywatch_sensor.jit import Array
 from greywatch_sensor.meter import Meter, MeterSettings
 from greywatch_sensor.packets import ACK, SYN, TCP
-from greywatch_sensor.records import Recorder
+from greywatch_sensor.records import UNSEEN, Recorder
 
-# Neither source reads fragments or content.
-UNSEEN = (
-    "fragment_faults",
-    "failed_logins",
-    "login_accepted",
-    "shell",
-    "sweep_logins_long",
-    "service_logins_long",
-)
 SETTINGS = MeterSettings(schemas=(live.SCHEMA.name,))
 
 
@@ -50,11 +41,7 @@ class FlowLogMeter(Meter):
         reports["content"] = np.zeros((), CONTENT)
         if view is View.netflow:
             _blur(reports, int(rng.choice([20, 32])))
-        batch = Recorder(SETTINGS.schemas, 0).records(reports)
-        for name in UNSEEN:
-            place = batch.schema.get_field_index(name)
-            batch = batch.set_column(place, name, pa.nulls(len(batch), batch.schema.field(place).type))
-        return batch
+        return Recorder(SETTINGS.schemas, 0, UNSEEN).records(reports)
 
 
 def _blur(reports: Array, tcp_header: int) -> None:
