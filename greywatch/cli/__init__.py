@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from greywatch.cli import classify, demo, detect, flows, learn, notify, sensor, serve, train
+from greywatch.cli import classify, compare, data, demo, detect, flows, learn, notify, sensor, serve, train
 from greywatch.errors import GreywatchError
 from greywatch.logs import start_daemon_logging, start_logging
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-data = typer.Typer(
+data_commands = typer.Typer(
     help="Public data sets and generated traffic.", no_args_is_help=True, rich_markup_mode=None
 )
 
@@ -31,9 +31,10 @@ app.command()(notify.notify)
 app.command()(train.train)
 app.command()(learn.learn)
 app.command()(train.evaluate)
-app.add_typer(data, name="data")
-data.command()(train.fetch)
-data.command()(train.generate)
+app.command()(compare.compare)
+app.add_typer(data_commands, name="data")
+data_commands.command()(data.fetch)
+data_commands.command()(data.generate)
 
 
 @app.callback()

@@ -87,10 +87,10 @@ class ClassifyEndpoint:
         key = _idempotency_key(headers)
         named = None if query.model is None else self._models.named(query.model)
         model, upload = await self._upload(named, headers, receive, ticket)
-        images, context, _, codes = upload
+        images, codes = upload.images, upload.codes
         if query.explain and len(images) > MAX_EXPLAINED:
             raise LimitError(f"explain takes up to {MAX_EXPLAINED:,} records; send the body in parts")
-        ticket.hold(images.nbytes + codes.nbytes + (0 if context is None else context.nbytes))
+        ticket.hold(sum(getattr(part, "nbytes", 0) for part in upload))
         verdicts = await model.batcher.judge(images)
         if query.explain:
             verdicts = await asyncio.wrap_future(
@@ -118,7 +118,7 @@ class ClassifyEndpoint:
         form = bodies.form_of(headers.get(b"content-type", b"").decode("latin-1"))
         decompressor = bodies.decompressor_of(headers.get(b"content-encoding", b"").decode("latin-1"))
         body = await ticket.receive(receive, int(headers.get(b"content-length", 0)))
-        if form is Form.JSON and decompressor is None and len(body) <= INLINE_BYTES:
+        if decompressor is None and len(body) <= INLINE_BYTES and bodies.is_json(body, form):
             return model, bodies.read_small_json(body, model.detector, self._intake)
 
         def read() -> tuple[ServedModel, bodies.Upload]:

@@ -75,9 +75,9 @@ def _tried(model: str, settings: Settings) -> Detector:
 
 
 class ServedModel:
-    def __init__(self, detector: Detector, metrics: Metrics) -> None:
+    def __init__(self, detector: Detector, metrics: ModelMetrics) -> None:
         self.detector = detector
-        self.metrics = ModelMetrics(metrics, detector)
+        self.metrics = metrics
         self.batcher = Batcher(detector, self.metrics.batch_size.observe)
 
 
@@ -94,7 +94,8 @@ class Models:
         for detector in detectors:
             old = self._by_name.get(detector.name)
             unchanged = old and old.detector.manifest == detector.manifest  # it keeps its drift reading
-            served[detector.name] = old if old and unchanged else ServedModel(detector, self._metrics)
+            metrics = old.metrics if old and unchanged else ModelMetrics(self._metrics, detector)
+            served[detector.name] = ServedModel(detector, metrics)
         self._by_name, self.default = served, served[detectors[0].name]
         self._metrics.serving = [model.metrics for model in served.values()]
 

@@ -10,11 +10,9 @@ from fastapi.responses import JSONResponse
 
 from greywatch.detector import Detector
 from greywatch.records import ipc
-from greywatch.records.reader import Form
 from greywatch.schema import Field
 from greywatch_service.access import roles_for
 from greywatch_service.answers import Answer
-from greywatch_service.bodies import MEDIA_TYPES
 from greywatch_service.refusals import Reason
 from greywatch_service.tokens import Role
 
@@ -46,7 +44,7 @@ REFUSAL = {
         "field": {"type": ["string", "null"]},
     },
 }
-TEXT = {"schema": {"type": "string"}}
+ANY_FILE = "Any of the other forms, Parquet, an Arrow file, a workbook or ARFF; compressed or not."
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 
 
@@ -135,11 +133,13 @@ def _parameters(detectors: list[Detector]) -> list[Json]:
 def _content(record: Json, example: Json | None) -> Json:
     array = {"type": "array", "items": record}
     envelope = {"type": "object", "required": ["records"], "properties": {"records": array}}
-    content: Json = {}
-    for form in dict.fromkeys(MEDIA_TYPES.values()):
-        media_type = next(name for name in MEDIA_TYPES if MEDIA_TYPES[name] is form)  # the rest are aliases
-        content[media_type] = dict(TEXT if form is Form.JSON_LINES or "text/" in media_type else BINARY)
-    content["application/json"] = {"schema": {"anyOf": [record, array, envelope]}}
+    content: Json = {
+        "application/json": {"schema": {"anyOf": [record, array, envelope]}},
+        "application/x-ndjson": {"schema": {"type": "string"}},
+        "text/csv": {"schema": {"type": "string"}},
+        ipc.MEDIA_TYPE: BINARY,
+        "application/octet-stream": {"schema": BINARY["schema"] | {"description": ANY_FILE}},
+    }
     if example:
         content["application/json"]["example"] = example
         content["application/x-ndjson"]["example"] = msgspec.json.encode(example).decode() + "\n"

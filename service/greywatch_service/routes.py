@@ -59,11 +59,9 @@ def router(
             Reason.unavailable.value: refused("The database is down or full, or the service is stopping.")
         },
     )
-    async def ready(request: Request) -> dict[str, str]:
+    async def ready() -> dict[str, str]:
         if problem := trouble():
-            # The cause may name the database's host, which is not for everybody.
-            detail = problem if Role.read in request.auth else "not ready; the read token shows why"
-            raise HTTPException(Reason.unavailable.value, detail, {"Retry-After": str(RETRY_AFTER_SECONDS)})
+            raise HTTPException(Reason.unavailable.value, problem, {"Retry-After": str(RETRY_AFTER_SECONDS)})
         return {"status": "ready"}
 
     return routes

@@ -41,9 +41,7 @@ class Answer(NamedTuple):
 class Client:
     """Safe to share between threads."""
 
-    def __init__(self, link: Link | str, model: str | None = None) -> None:
-        if isinstance(link, str):
-            link = Link(link, model)
+    def __init__(self, link: Link) -> None:
         self._link = link
         parsed = _parse(link.url)
         base = parsed.copy_with(path=parsed.path.rstrip("/").removesuffix("/classify") or "/", fragment=None)
@@ -91,7 +89,7 @@ class Client:
                 self._target, content=batch.body, headers=headers | self._authorization
             )
         except (httpx.HTTPError, OSError) as error:
-            return Answer(Outcome.RETRY, str(error) or type(error).__name__)
+            return Answer(Outcome.RETRY, self._explained(error))
         status = response.status_code
         # Only the service's own word removes a batch: a login page says 200 too, and a proxy 400.
         if status == 200:
@@ -123,6 +121,17 @@ class Client:
 
     def close(self) -> None:
         self._http.close()
+
+    def _explained(self, error: Exception) -> str:
+        reason = str(error) or type(error).__name__
+        if self._target.scheme != "https":
+            return reason
+        if "CERTIFICATE_VERIFY_FAILED" in reason:
+            return f"{reason}; --tls-ca names who signed the service's certificate"
+        # In TLS 1.3 a server that wants a certificate, or another one, just hangs up after the handshake.
+        if isinstance(error, httpx.ReadError | httpx.RemoteProtocolError):
+            return f"{reason.rstrip('.')}; if this lasts, the service may want a --tls-cert that it trusts"
+        return reason
 
     def _renew_token(self) -> str:
         """Reads the token's file again, so that mending it needs no restart. Says what to mend."""

@@ -8,6 +8,7 @@ import pytest
 
 from greywatch.errors import GreywatchError
 from greywatch_sensor.shipping.client import Client, Outcome
+from greywatch_sensor.shipping.link import Link
 from greywatch_sensor.shipping.resend import resend
 from greywatch_sensor.shipping.sender import Sender
 from greywatch_sensor.shipping.spool import Spool
@@ -28,7 +29,7 @@ def send(spool, service):
         def send(batches, url=service.url, model=None, wait=True):
             for batch in batches:
                 spool.put(batch)
-            sender = Sender(spool, resources.enter_context(closing(Client(url, model))))
+            sender = Sender(spool, resources.enter_context(closing(Client(Link(url, model)))))
             resources.callback(sender.stop)
             deadline = time.monotonic() + 20
             assert not wait or sender.drain(lambda: time.monotonic() > deadline)
@@ -74,7 +75,7 @@ def test_the_retry_waits_for_retry_after(send, service, batches):
 @pytest.mark.parametrize(("header", "seconds"), [(None, 120), ("soon", 0), ("-5", 0)])
 def test_retry_after_may_be_a_date_or_nonsense(service, batches, header, seconds):
     service.script = [reply(429, Retry_After=header or formatdate(time.time() + 120, usegmt=True))]
-    with closing(Client(service.url)) as client:
+    with closing(Client(Link(service.url))) as client:
         assert client.post(batches(1)[0]).retry_after == pytest.approx(seconds, rel=0.2)
 
 
@@ -138,7 +139,7 @@ def test_a_service_that_hangs_never_holds_up_the_spool(send, service, batches, s
 def test_resend_delivers_what_was_set_aside_while_the_sensor_runs(send, service, batches, spool):
     service.refuse = lambda table: reply(422, "unknown column")
     send(batches(3))
-    with closing(Client(service.url)) as client:
+    with closing(Client(Link(service.url))) as client:
         service.refuse = refuse_flow(15)
         tally = resend(spool.folder, client)
         assert (tally.delivered, tally.rejected) == (20, 10)
@@ -153,7 +154,7 @@ def test_resend_delivers_what_a_stopped_sensor_left_and_keeps_it_on_failure(serv
         spool.put(batch)
     spool.close()
     service.script = [None, reply(401, "no token")]
-    with closing(Client(service.url)) as client:
+    with closing(Client(Link(service.url))) as client:
         with pytest.raises(GreywatchError, match=r"401 no token; give .* --token; 10 records were sent"):
             resend(spool.folder, client)
         assert resend(spool.folder, client).delivered == 10
@@ -174,7 +175,7 @@ def test_credentials_in_the_url_reach_the_service_and_no_log(send, service, batc
 def test_a_proxy_in_the_environment_gets_no_records(service, batches, monkeypatch):
     monkeypatch.setenv("http_proxy", service.url)
     monkeypatch.setenv("no_proxy", "")
-    with closing(Client(service.url + "/classify")) as client:
+    with closing(Client(Link(service.url + "/classify"))) as client:
         assert client.post(batches(1)[0]).outcome is Outcome.COUNTED
     assert service.requests[0].path == "/classify"  # a proxy is sent the whole URL
 
@@ -184,7 +185,7 @@ def test_a_proxy_in_the_environment_gets_no_records(service, batches, monkeypatc
 )
 def test_a_bad_url_is_named_but_not_shown(url):
     with pytest.raises(GreywatchError, match="--url must be") as caught:
-        Client(url)
+        Client(Link(url))
     assert "secret" not in str(caught.value)
 
 
@@ -197,5 +198,5 @@ def test_a_bad_url_is_named_but_not_shown(url):
     ],
 )
 def test_the_endpoint_to_ignore_is_where_requests_go(url, endpoint):
-    with closing(Client(url)) as client:
+    with closing(Client(Link(url))) as client:
         assert client.endpoints() == {endpoint}
