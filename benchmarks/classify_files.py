@@ -79,6 +79,7 @@ def report(title, result):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="KDD99's gzip file")
+    parser.add_argument("--large-peer", action="store_true", help="also give pandas the large file: 4 GB")
     parser.add_argument("--prepare", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.prepare:
@@ -99,7 +100,7 @@ def main():
                 else:
                     result = classify(folder / f"{form}-{times}")
                 results[form, times] = report(f"{form} x{times}", result)
-        for times in (1, TIMES):
+        for times in (1, TIMES) if options.large_peer else (1,):
             theirs = report(
                 f"pandas+XGBoost x{times}", measure(["-c", PEER, folder / f"CSV-{times}", folder])
             )

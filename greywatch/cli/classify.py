@@ -1,6 +1,7 @@
 """`greywatch classify` and `image`."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO
 
@@ -49,15 +50,16 @@ def classify(
     from greywatch.cli.kept import Keeper
     from greywatch.cli.rows import print_rows
 
-    def rows() -> Iterator[pa.RecordBatch]:
-        keeper = Keeper(row_format)
-        for detector, records, own in _read(file, model, device, sheet, keep):
-            verdicts = detector.judge(records).to_arrow(probabilities)
-            names = verdicts.schema.names
-            columns = {} if own is None else keeper.columns(own, detector.reader.rules, names)
-            yield pa.record_batch(columns | dict(zip(names, verdicts.columns, strict=True)))
+    keeper = Keeper(row_format)
 
-    print_rows(rows(), row_format)
+    def rows(detector: "Detector", records: "Records", own: pa.RecordBatch | None) -> pa.RecordBatch:
+        verdicts = detector.judge(records).to_arrow(probabilities)
+        names = verdicts.schema.names
+        columns = {} if own is None else keeper.columns(own, detector.reader.rules, names)
+        return pa.record_batch(columns | dict(zip(names, verdicts.columns, strict=True)))
+
+    # Reading is half the work, so the judging goes to the thread that prints.
+    print_rows((partial(rows, *batch) for batch in _read(file, model, device, sheet, keep)), row_format)
 
 
 def image(
@@ -86,7 +88,7 @@ def _read(
     from greywatch.detector import Detector
     from greywatch.records.reader import Book, Form, form_of
     from greywatch.records.streams import open_file
-    from greywatch_sensor.reading import is_traffic
+    from greywatch_sensor.recognition import is_traffic
 
     with open_file(file) as (head, stream):
         detector = Detector.load(

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -23,17 +23,29 @@ _PRINTABLE = bytes(range(0x20, 0x7F))
 _NO_FORMULA = re.compile(r"-|[-+]((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.I | re.A)
 
 
-def print_rows(batches: Iterable[pa.RecordBatch], row_format: RowFormat) -> None:
-    """Write each batch to standard output as it arrives. An empty first batch still gives the header."""
+def print_rows(
+    batches: Iterable[pa.RecordBatch | Callable[[], pa.RecordBatch]], row_format: RowFormat
+) -> None:
+    """Write each batch to standard output as it arrives. An empty first batch still gives the header.
+
+    A function in a batch's place is called in its turn, on the thread that writes.
+    """
     printer = {RowFormat.table: _Table, RowFormat.csv: _Csv, RowFormat.jsonl: _JsonLines}[row_format]()
+
+    def write(batch: Any, previous: Future[None] | None) -> None:
+        if previous:
+            previous.result()  # nothing is printed after a failure
+        _write(printer, batch() if callable(batch) else batch, is_first=previous is None)
+
     pending: deque[Future[None]] = deque()
+    latest = None
     with ThreadPoolExecutor(1) as writer:  # so that the next batch is made meanwhile
-        for number, batch in enumerate(batches):
-            pending.append(writer.submit(_write, printer, batch, number == 0))
+        for batch in batches:
+            pending.append(latest := writer.submit(write, batch, latest))
             while pending and (pending[0].done() or len(pending) > _BATCHES_AHEAD):
                 pending.popleft().result()
-    for write in pending:
-        write.result()
+    if latest:
+        latest.result()
 
 
 def _write(printer: "_Printer", batch: pa.RecordBatch, is_first: bool) -> None:

@@ -16,7 +16,7 @@ from greywatch.errors import FormatError, LimitError
 
 MB = 1 << 20
 MEMORY_FACTOR = 16  # times the limit: a cell of two characters takes 32 bytes
-IMPORTS_MB = 768  # of address space
+IMPORTS_MB = {"workbook": 128, "columnar": 768}  # of address space
 UNREADABLE, TOO_LARGE = 3, 4  # exit codes
 # Threads and pools each reserve address space that they never use.
 FRUGAL = {"ARROW_DEFAULT_MEMORY_POOL": "system", "MALLOC_ARENA_MAX": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -36,14 +36,14 @@ def convert(
     raise FormatError(last_line if child.returncode == UNREADABLE else f"it cannot be converted: {last_line}")
 
 
-def _confine(limit_mb: int) -> None:
+def _confine(job: str, limit_mb: int) -> None:
     with suppress(ImportError):
         import resource
 
         for kind, most in (
             (resource.RLIMIT_CORE, 0),
             (resource.RLIMIT_CPU, 10 + limit_mb // 2),  # seconds
-            (resource.RLIMIT_AS, (IMPORTS_MB + MEMORY_FACTOR * limit_mb) * MB),
+            (resource.RLIMIT_AS, (IMPORTS_MB[job] + MEMORY_FACTOR * limit_mb) * MB),
         ):
             with suppress(ValueError):  # a lower limit is already in force
                 resource.setrlimit(kind, (most, most))
@@ -64,7 +64,7 @@ def _as_stream(content: bytes) -> Iterator[bytes]:
 
 
 def _main(job: str, limit: str, sheet: str | None = None) -> int:
-    _confine(int(limit))
+    _confine(job, int(limit))
     room = int(limit) * MB
     try:
         if job == "workbook":

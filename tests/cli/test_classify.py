@@ -1,5 +1,6 @@
 import csv
 import gzip
+import io
 import json
 import subprocess
 import sys
@@ -53,6 +54,53 @@ def test_verdicts_stream_before_the_input_ends_and_a_closed_pipe_is_quiet(flows)
             ours.stdout.close()
             assert ours.stderr.read() == b""
         source.kill()
+
+
+def test_keep_prints_the_files_columns_as_text_under_names_that_do_not_clash(greywatch, examples, tmp_path):
+    notes = ["=1+1", "-3.5", 'a, "b"\n\nc', "-", "@SUM(A1)"]
+    frame = pd.DataFrame(examples.values()).assign(note=notes, Label="mine", input_label="x")
+    frame.to_csv(tmp_path / "flows.csv")
+    output = greywatch("classify", tmp_path / "flows.csv", "--keep", "--format", "csv").stdout
+    kept = pd.read_csv(io.StringIO(output), keep_default_na=False)
+    assert list(kept) == [
+        "column_1",
+        *frame.columns[:-2],
+        "input_Label_44",
+        "input_label",
+        "label",
+        "confidence",
+    ]
+    assert list(kept["note"]) == ["'=1+1", "-3.5", notes[2], "-", "'@SUM(A1)"]
+    assert (list(kept["label"]), list(kept["src_bytes"])) == (list(examples), list(frame["src_bytes"]))
+
+    output = greywatch("classify", tmp_path / "flows.csv", "--keep", "--format", "jsonl").stdout
+    first = json.loads(output.splitlines()[0])
+    assert first.items() >= (examples["normal"] | {"note": "=1+1", "label": "normal"}).items()
+
+
+def test_keep_loses_no_key_that_comes_late(greywatch, examples):
+    records = [examples["normal"]] * 1500 + [examples["DoS"] | {"tags": ["a", {"b": 1}]}]
+    lines = "\n".join(map(json.dumps, records))
+    last = greywatch("classify", "-", "--keep", "--format", "jsonl", input=lines).stdout.splitlines()[-1]
+    assert (json.loads(json.loads(last)["tags"]), json.loads(last)["label"]) == (["a", {"b": 1}], "DoS")
+    refused = greywatch("classify", "-", "--keep", "--format", "csv", input=lines)
+    assert (refused.returncode, "'tags'" in refused.stderr) == (2, True)
+
+
+def test_a_workbook_of_two_tables_needs_a_sheet_named(greywatch, examples, tmp_path):
+    with pd.ExcelWriter(tmp_path / "flows.xlsx") as book:
+        for name in ("normal", "DoS"):
+            pd.DataFrame([examples[name]]).to_excel(book, sheet_name=f"{name} day")
+    assert "'normal day', 'DoS day'" in greywatch("classify", tmp_path / "flows.xlsx").stderr
+    assert greywatch("classify", tmp_path / "flows.xlsx", "--sheet", "dos day").stdout.split()[2] == "DoS"
+
+
+def test_a_csv_file_loads_neither_numba_nor_pandas(flows):
+    script = (
+        "import sys; from greywatch.cli.classify import classify; from pathlib import Path; "
+        "classify(Path(sys.argv[1])); print({'numba', 'pandas'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, flows], text=True).endswith("set()\n")
 
 
 def test_image_saves_a_png(greywatch, flows, tmp_path):
