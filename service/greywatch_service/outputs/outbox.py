@@ -1,5 +1,6 @@
 """A queue of notices in the database for each receiver, and the lease that lets one worker deliver it."""
 
+import logging
 import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 
 from greywatch_service.outputs.notices import Notice
 from greywatch_service.outputs.tables import outbox, receivers
+
+log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 30  # longer than a delivery may take
 FORGET_SECONDS = 3600  # a receiver that no replica has been set up with for this long is dropped
@@ -35,7 +38,8 @@ def register(connection: Connection, own: dict[str, bool], now: float) -> dict[s
     connection.execute(update(receivers).where(receivers.c.name.in_(own)).values(seen=now))
     forget = delete(receivers).where(receivers.c.seen < now - FORGET_SECONDS).returning(receivers.c.name)
     if gone := connection.scalars(forget).all():
-        connection.execute(delete(outbox).where(outbox.c.receiver.in_(gone)))
+        lost = connection.execute(delete(outbox).where(outbox.c.receiver.in_(gone))).rowcount
+        log.info("no longer set up: %s; %d waiting notices are dropped", ", ".join(gone), lost)
     return {name: is_log for name, is_log in (known | own).items() if name not in gone}
 
 
