@@ -50,6 +50,18 @@ def counters():
 
 
 @pytest.fixture
+def metric():
+    """Reads one sample from /metrics; None if it is absent."""
+
+    def read(client, name, **labels):
+        families = text_string_to_metric_families(client.get("/metrics").text)
+        samples = (sample for family in families for sample in family.samples if sample.name == name)
+        return next((sample.value for sample in samples if labels.items() <= sample.labels.items()), None)
+
+    return read
+
+
+@pytest.fixture
 def serving(tmp_path):
     """Runs `greywatch serve` on a free loopback port, and yields its process and URL."""
 
