@@ -1,5 +1,6 @@
-"""The child process of POST /analyze. Its argument is a `Job`, its input the file, its output an `Outcome`."""
+"""The child process of POST /analyze. It takes a `Job` and the file, and prints an `Outcome`."""
 
+import io
 import logging
 import os
 import sys
@@ -7,15 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from greywatch.detector import Detector
 from greywatch.errors import GreywatchError, LimitError
 from greywatch.incidents import Policy, Watch
 from greywatch.incidents.classes import SEVERITIES
-from greywatch.records.streams import open_file
-from greywatch_sensor.meter import MeterSettings
-from greywatch_sensor.reading import Reading
-from greywatch_sensor.records import schemas_measuring
+from greywatch_sensor.reading import reading_for
+from greywatch_sensor.sources import Source
 from greywatch_service.console.job import Job, Outcome, over_limit
 from greywatch_service.refusals import Refusal
 from greywatch_service.settings import MB
@@ -41,8 +41,7 @@ def report(job: Job) -> bytes:
     warnings = _Warnings()
     logging.getLogger().addHandler(warnings)
     detector = Detector.load(Path(job.bundle), "cpu", threads=1)  # a GPU's memory is the service's
-    schemas = ("live", *schemas_measuring(detector.manifest.mask, detector.name))
-    reading = Reading(sys.stdin.buffer, MeterSettings(schemas=schemas))
+    reading = reading_for(detector, _upload())
     watch = Watch(detector, Policy(job.home_nets, job.allow))
     watch.add_all(reading.until_damage())
     if reading.damage and not watch.reports:
@@ -63,21 +62,26 @@ def report(job: Job) -> bytes:
     )
 
 
+def _upload() -> io.BufferedReader:
+    """From its start. A decompressor may close what it is given, so each pass has a file of its own."""
+    file = open(os.dup(sys.stdin.fileno()), "rb")  # noqa: SIM115
+    file.seek(0)
+    return file
+
+
 def _check_expansion(limit_mb: int) -> None:
-    """Damage is left to the reading proper, which can say after how many packets it comes."""
-    size = 0
-    with suppress(GreywatchError), open_file(Path("-")) as (_, content):
-        while size <= limit_mb * MB and (block := content.read(MB)):
-            size += len(block)
-    if size > limit_mb * MB:
-        raise LimitError(over_limit(limit_mb, " once decompressed"))
-    sys.stdin.buffer.seek(0)
+    """A pass of its own, which costs far less than judging packets up to the limit."""
+    source, size = Source(_upload(), "the file"), 0
+    while count := len(source.extend(np.empty(0, np.uint8), MB, MB)):
+        size += count
+        if size > limit_mb * MB:
+            raise LimitError(over_limit(limit_mb, " once decompressed"))
 
 
 def _give_way() -> None:
     """Classification has the processor first, and this process is the one to end if memory runs out."""
     with suppress(AttributeError, OSError):  # Windows has neither, and macOS only the first
-        os.nice(19)
+        os.nice(10)
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 

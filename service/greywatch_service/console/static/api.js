@@ -1,5 +1,6 @@
 // Requests to the service. Paths are relative, so the page works under a proxy's prefix.
 
+import { sentence } from "./format.js";
 import { token } from "./token.js";
 
 const PATIENCE_MS = 20_000;
@@ -27,21 +28,24 @@ let clockOffset = 0;
 export const now = () => Date.now() + clockOffset;
 
 export const get = (path, query) => send("GET", withQuery(path, query));
+export const remove = (path, query) => send("DELETE", withQuery(path, query));
 
 export async function send(method, path, body) {
   const headers = body && { "Content-Type": "application/json" };
-  const { content } = await exchange(path, { method, headers, body: JSON.stringify(body) }, PATIENCE_MS);
+  const content = await exchange(path, { method, headers, body: JSON.stringify(body) }, PATIENCE_MS);
   return parse(await content.text(), method === "GET");
 }
 
-/** Saves an answer as a file, and returns its size. A plain link could not carry the token. */
-export async function download(path, query, fallbackName) {
-  const { content, headers } = await exchange(withQuery(path, query), {}, EXPORT_PATIENCE_MS);
+/** Saves an answer as a file, unless it is empty. A plain link could not carry the token. */
+export async function download(path, query, name) {
+  const content = await exchange(withQuery(path, query), {}, EXPORT_PATIENCE_MS);
+  if (!content.size) return false;
   const link = document.createElement("a");
-  link.download = /filename="(.+?)"/.exec(headers.get("Content-Disposition"))?.[1] ?? fallbackName;
+  link.download = name;
   link.href = URL.createObjectURL(content);
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), PATIENCE_MS);
+  return true;
 }
 
 /** Posts a file. This uses XMLHttpRequest, because fetch tells nothing of an upload's progress. */
@@ -80,7 +84,7 @@ async function exchange(url, options, patience) {
     throw new ApiError(0, UNREACHABLE);
   }
   if (!response.ok) throw refusal(response.status, await content.text());
-  return { content, headers: response.headers };
+  return content;
 }
 
 function setClock(date) {
@@ -99,13 +103,9 @@ function parse(text, needed) {
 
 function refusal(status, text) {
   const detail = parse(text, false)?.detail;
-  const causes = Array.isArray(detail) ? detail.map(({ loc, msg }) => `"${loc.at(-1)}": ${msg}`) : [detail];
-  const isProxys = !detail && (status === 0 || status >= 502);
-  const error = isProxys
-    ? new ApiError(0, UNREACHABLE)
-    : new ApiError(status, detail ? sentence(causes.join("; ")) : `The request failed with status ${status}.`);
+  const isOwn = typeof detail === "string";
+  if (!isOwn && (status === 0 || status >= 502)) return new ApiError(0, UNREACHABLE); // 502 is a proxy's word
+  const error = new ApiError(status, sentence(isOwn ? detail : `the request failed with status ${status}`));
   if (error.isDenial) access.dispatchEvent(new Event("denied"));
   return error;
 }
-
-const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}${text.endsWith(".") ? "" : "."}`;

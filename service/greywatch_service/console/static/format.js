@@ -15,6 +15,7 @@ export const compact = COMPACT.format;
 export const percent = PERCENT.format;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const sentence = (text) => capitalised(text) + (text.endsWith(".") ? "" : ".");
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 /** As in 2025-03-01 14:05:09. */
@@ -27,7 +28,7 @@ export const clock = (time) => localTime(time).slice(11);
 
 /** In its largest unit and the next, as in 3 min 20 s. */
 export function duration(from, to) {
-  const seconds = Math.floor((new Date(to) - new Date(from)) / 1000);
+  const seconds = Math.round((new Date(to) - new Date(from)) / 1000);
   const first = UNITS.findIndex(([, size]) => seconds >= size);
   if (first < 0) return "under 1 s";
   const [[unit, size], [lesser, lesserSize] = []] = UNITS.slice(first);

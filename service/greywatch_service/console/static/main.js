@@ -16,7 +16,7 @@ import { currentRoute } from "./route.js";
 import { checkRoles, isKnown, may, session } from "./session.js";
 import { forgetToken, token } from "./token.js";
 
-// A page takes the route and a signal that aborts when it is left, and returns its elements.
+// A page takes the route, whose `signal` aborts when the page is left, and returns its elements.
 const PAGES = new Map([
   ["", overviewPage],
   ["incidents", (route) => (route.id ? incidentPage(route) : incidentsPage(route))],
@@ -29,6 +29,7 @@ const PAGES = new Map([
 const main = document.querySelector("main");
 const byId = (id) => document.getElementById(id);
 let shown = new AbortController();
+let route = null;
 
 function startingPage({ signal }) {
   return live(checkRoles, () => null, signal).element;
@@ -41,10 +42,10 @@ function missingPage() {
 function show() {
   shown.abort();
   shown = new AbortController();
-  const route = currentRoute();
+  route = { ...currentRoute(), cameFrom: route?.id, signal: shown.signal };
   const page = !isKnown() ? startingPage : may("read") ? (PAGES.get(route.page) ?? missingPage) : signInPage;
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  main.replaceChildren(h("div.page", page({ ...route, signal: shown.signal })));
+  main.replaceChildren(h("div.page", page(route)));
   main.querySelector("[autofocus]")?.focus();
 
   byId("pages").hidden = !may("read");

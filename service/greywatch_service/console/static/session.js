@@ -22,8 +22,9 @@ async function askRoles() {
     if (!error.isDenial) throw error;
     return { roles: [] };
   });
-  if (JSON.stringify(answer.roles) !== JSON.stringify(roles)) {
-    roles = answer.roles;
+  const held = answer.roles.filter((role) => role !== "send"); // which is of no use here
+  if (String(held) !== String(roles)) {
+    roles = held;
     session.dispatchEvent(new Event("change"));
   }
 }

@@ -1,6 +1,6 @@
 // The allow-list.
 
-import { get, send } from "../api.js";
+import { get, remove } from "../api.js";
 import { h } from "../dom.js";
 import { openAllowDialog } from "../parts/allow-dialog.js";
 import { absent, timestamp } from "../parts/badges.js";
@@ -11,20 +11,20 @@ import { may } from "../session.js";
 
 export function allowPage({ signal }) {
   function removal({ id, rule, fixed }) {
-    async function remove() {
+    async function withdraw() {
       if (!confirm(`Remove ${rule}? Flows that match it will raise incidents again.`)) return;
-      await send("DELETE", `allow/${encodeURIComponent(id)}`);
+      await remove(`allow/${encodeURIComponent(id)}`);
       await view.refresh();
       toast("Rule removed.");
     }
-    return !fixed && may("admin") && button("Remove", remove, { "aria-label": `Remove ${rule}` });
+    return !fixed && may("admin") && button("Remove", withdraw, { "aria-label": `Remove ${rule}` });
   }
 
   const columns = [
     ["Rule", "text", ({ rule }) => h("code", h("bdi", rule))],
     ["Note", "text", ({ note }) => (note ? h("bdi", note) : absent())],
     ["Added", "when", ({ created, fixed }) => (fixed ? ["By ", h("code", "--allow")] : timestamp(created))],
-    [h("span.unseen", "Actions"), "number", removal],
+    [h("span.unseen", "Actions"), "action", removal],
   ];
   const render = ({ rules }) =>
     h(

@@ -3,12 +3,12 @@
 import { get, upload } from "../api.js";
 import { loadedModels } from "../catalogue.js";
 import { h, patch } from "../dom.js";
-import { capitalised, counted, number, percent } from "../format.js";
+import { counted, number, percent, sentence, sum } from "../format.js";
 import { named } from "../parts/badges.js";
 import { button, options, toast } from "../parts/controls.js";
 import { evidence, headline } from "../parts/evidence.js";
 import { empty, heading, problem } from "../parts/frame.js";
-import { bySeverity, incidentTable } from "../parts/incident-table.js";
+import { incidentTable } from "../parts/incident-table.js";
 import { may } from "../session.js";
 
 const MB = 2 ** 20;
@@ -47,7 +47,7 @@ export function analyzePage({ id }) {
   return [heading("Analyse a file", modelChooser()), dropZone(), progress];
 }
 
-/** Empty unless there is a choice. Any other schema than `live` can read few files. */
+/** Empty unless there is a choice. */
 function modelChooser() {
   const holder = h("label.inline");
   Promise.all([loadedModels(), get("analyze")]).then(
@@ -74,7 +74,7 @@ function dropZone() {
     "div.drop-zone",
     empty(
       "Drop a capture or a flow log here",
-      h("p", "pcap, pcapng, a Zeek conn.log or Suricata EVE, plain or compressed."),
+      h("p", "pcap, pcapng, Zeek's conn.log, Suricata's eve.json or captured NetFlow, plain or compressed."),
       h("p", "What is found stays in this tab. It raises no incident, counter or notice."),
       button("Choose a file…", () => picker.click(), { class: "primary" }),
     ),
@@ -120,15 +120,17 @@ function describe({ name, sent, error, report }) {
     return h("div.panel", h("header", title, bar, h("p", stage), button("Cancel", cancel)));
   }
   const { incidents, total, summary, warnings } = report;
+  const [flagged, allowed] = [report.flagged, report.suppressed].map((byClass) => sum(Object.values(byClass)));
+  const verdicts = `; ${number(flagged)} flagged${allowed ? `, of which ${number(allowed)} allowed` : ""}`;
   const cut = total > incidents.length && `These are the ${incidents.length} most severe of ${number(total)}.`;
   return [
-    [...warnings, cut].filter(Boolean).map((warning) => h("p.warning", capitalised(warning))),
+    [...warnings, cut].filter(Boolean).map((warning) => h("p.warning", sentence(warning))),
     h(
       "section.panel",
       { "aria-label": "Result" },
-      h("header", title, h("p", summary)),
+      h("header", title, h("p", summary, verdicts)),
       incidents.length
-        ? incidentTable("Incidents in the file", incidents.toSorted(bySeverity), { page: "analyze" })
+        ? incidentTable("Incidents in the file", incidents, { page: "analyze" })
         : empty("No incidents in this file."),
     ),
   ];

@@ -17,7 +17,8 @@ export function incidentPage({ id, signal }) {
   const models = loadedModels();
 
   async function load() {
-    const incident = await get(`incidents/${encodeURIComponent(id)}`).catch((error) => {
+    if (!/^\w+$/.test(id)) return {}; // such as "..", which would ask for something else
+    const incident = await get(`incidents/${id}`).catch((error) => {
       if (error.status !== 404) throw error;
     });
     return { incident, models: await models };
@@ -32,7 +33,7 @@ export function incidentPage({ id, signal }) {
       triageButtons([incident], view.refresh),
       button("Allow this traffic…", () => openAllowDialog(view.refresh, incident)),
     ];
-    return [h("div.heading", headline(incident), h("div.actions", actions)), evidence(incident, models, linkTo)];
+    return [headline(incident), actions && h("div.actions", actions), evidence(incident, models, linkTo)];
   }
 
   const view = live(load, render, signal);

@@ -3,7 +3,7 @@
 import { download, get } from "../api.js";
 import { h } from "../dom.js";
 import { counted } from "../format.js";
-import { button } from "../parts/controls.js";
+import { button, toast } from "../parts/controls.js";
 import { filterForm } from "../parts/filters.js";
 import { empty, heading } from "../parts/frame.js";
 import { STATUS_COLUMN, incidentTable } from "../parts/incident-table.js";
@@ -18,7 +18,7 @@ const cursorBefore = new Map(); // the service pages one way only
 /** The list as it was last shown, for the way back from an incident. */
 export let lastList = href("incidents");
 
-export function incidentsPage({ query, signal }) {
+export function incidentsPage({ query, cameFrom, signal }) {
   const selected = new Set();
   let filters = new URLSearchParams(query);
   let cursor = filters.get("cursor");
@@ -48,9 +48,10 @@ export function incidentsPage({ query, signal }) {
     return h("input", { type: "checkbox", "aria-label": label, checked, onchange });
   }
 
-  function toolbar(incidents) {
+  function toolbar(incidents, isPaged) {
     const chosen = incidents.filter(({ id }) => selected.has(id));
-    const count = chosen.length ? `${chosen.length} selected` : counted(incidents.length, "incident");
+    const listed = counted(incidents.length, "incident") + (isPaged ? " on this page" : "");
+    const count = chosen.length ? `${chosen.length} selected` : listed;
     const refresh = () => {
       selected.clear();
       return view.refresh();
@@ -70,17 +71,30 @@ export function incidentsPage({ query, signal }) {
     if (!incidents.length) return [h("div.panel", nothing(filters.size > 0 || cursor)), pager(null)];
     const selection = [selector("Select all", incidents), "pick", (one) => selector(`Select: ${one.summary}`, [one])];
     const columns = { before: may("admin") ? [selection] : [], after: [STATUS_COLUMN] };
-    return [h("div.panel", toolbar(incidents), incidentTable("Incidents", incidents, columns)), pager(next)];
+    return [h("div.panel", toolbar(incidents, cursor || next), incidentTable("Incidents", incidents, columns)), pager(next)];
   }
 
   const view = live(load, render, signal);
+  if (cameFrom) view.loaded.then(() => resumeAt(cameFrom));
   const exports = [
     button("Export CSV", () => download("incidents.csv", filters, "incidents.csv")),
-    button("Export false alarms' flows", () => download("flows", { status: "false" }, "flows"), {
+    button("Export false alarms' flows", () => exportFlows(filters.getAll("model")), {
       title: "The flows of every incident marked as false, as a file for greywatch learn",
     }),
   ];
   return [heading("Incidents", exports), filterForm(filters, narrow), view.element];
+}
+
+/** Back from an incident, the keyboard goes on from its row, unless it has been used meanwhile. */
+function resumeAt(id) {
+  document.querySelector(`main:focus [data-key="${CSS.escape(id)}"] a`)?.focus();
+}
+
+/** Unless a model is named, the service gives only what `greywatch learn` takes. */
+async function exportFlows(models) {
+  const query = [["status", "false"], ...models.map((model) => ["model", model])];
+  if (await download("flows", query, "false-alarms.jsonl")) return;
+  toast(`There are none. No incident of ${models.join(" or ") || "a live model"} is marked as false.`);
 }
 
 function nothing(isFiltered) {

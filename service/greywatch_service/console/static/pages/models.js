@@ -33,7 +33,7 @@ function card(model) {
     { "aria-label": model.name, "data-key": model.name },
     h("header", h("h2", named(model.name)), model.default && h("span.tag", "Default for posted records")),
     facts([
-      ["Network", `${model.kind.toUpperCase()}, ${model.size}`],
+      ["Kind", [model.kind.toUpperCase(), model.size && `, ${model.size}`]],
       ["Runs on", `${model.device.toUpperCase()}, ${model.runtime}`],
       ["Schema", named(model.schema_name)],
       ["Fingerprint", h("code", model.fingerprint)],

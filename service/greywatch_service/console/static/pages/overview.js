@@ -13,11 +13,13 @@ import { live } from "../parts/live.js";
 import { sensorState } from "../parts/sensor-state.js";
 import { href, remember } from "../route.js";
 
+// By their minutes. `bar` is in seconds.
 const PERIODS = new Map([
-  ["15", "Last 15 minutes"],
-  ["60", "Last hour"],
-  ["360", "Last 6 hours"],
-  ["1440", "Last 24 hours"],
+  ["15", { name: "Last 15 minutes", bar: 10 }],
+  ["60", { name: "Last hour", bar: 60 }],
+  ["360", { name: "Last 6 hours", bar: 300 }],
+  ["1440", { name: "Last 24 hours", bar: 1200 }],
+  ["10080", { name: "Last 7 days", bar: 7200 }],
 ]);
 const OF_EACH_SEVERITY = 20;
 const SHOWN = 10;
@@ -45,13 +47,14 @@ export function overviewPage({ query, signal }) {
     if (isNew) return firstSteps("No traffic in this period");
     return [
       h("ul.tiles", incidentTile(open, more), trafficTiles(traffic), sensorTile(sensors)),
-      h("div.columns", charts(traffic, { times: traffic.times, picked, onPick })),
+      h("div.columns", charts(coarser(traffic, PERIODS.get(minutes).bar), { picked, onPick })),
       openIncidents(open),
     ];
   }
 
   const view = live(() => load(minutes), render, signal);
-  const period = h("select", { "aria-label": "Period", onchange }, options(PERIODS, minutes));
+  const periods = [...PERIODS].map(([value, { name }]) => [value, name]);
+  const period = h("select", { "aria-label": "Period", onchange }, options(periods, minutes));
   return [heading("Overview", period), view.element];
 }
 
@@ -87,14 +90,30 @@ function trafficTiles({ flows, alerts, step }) {
 
 function sensorTile(sensors) {
   const count = (tone) => sensors.filter((sensor) => sensorState(sensor)[0] === tone).length;
-  const remark = count("bad") ? state("bad", `${count("bad")} silent`) : `Of ${sensors.length} known`;
-  return tile("Sensors reporting", count("good"), h("a", { href: "#/sensors" }, remark));
+  const remark = count("bad") ? state("bad", `${count("bad")} silent`) : "None is silent";
+  return tile("Sensors reporting", `${count("good")} of ${sensors.length}`, remark);
 }
 
-function charts({ flows, alerts, step }, shared) {
-  const byClass = Object.entries(alerts).map(([name, values]) => ({ name, values, colour: colourOf(name) }));
+/** The same counts in steps of `seconds`. Those start at round times, so a finished bar never changes. */
+function coarser({ times, flows, alerts }, seconds) {
+  const slots = times.map((time) => Math.floor(new Date(time) / 1000 / seconds));
+  const distinct = [...new Set(slots)];
+  function addUp(values) {
+    const sums = distinct.map(() => 0);
+    values.forEach((value, index) => (sums[slots[index] - slots[0]] += value));
+    return sums;
+  }
+  return {
+    step: seconds,
+    times: distinct.map((slot) => slot * seconds * 1000),
+    flows: addUp(flows),
+    byClass: Object.entries(alerts).map(([name, values]) => ({ name, values: addUp(values), colour: colourOf(name) })),
+  };
+}
+
+function charts({ times, flows, byClass, step }, cursor) {
   const draw = (title, series, whenEmpty) =>
-    panel(title, h("p", `Each bar is ${duration(0, step * 1000)}`), chart({ title, series, whenEmpty, ...shared }));
+    panel(title, h("p", `Each bar is ${duration(0, step * 1000)}`), chart({ title, times, series, whenEmpty, ...cursor }));
   return [
     draw("Traffic", [{ name: "Flows", colour: "plain", values: flows }], "No flows in this period"),
     draw("Alerts by class", byClass, "No alerts in this period"),

@@ -1,14 +1,16 @@
 // The sensors that have reported, and what each has missed.
 
-import { get, now } from "../api.js";
+import { get, now, remove } from "../api.js";
 import { h } from "../dom.js";
 import { duration, number, percent } from "../format.js";
 import { absent, named, state, timestamp } from "../parts/badges.js";
+import { button, toast } from "../parts/controls.js";
 import { firstSteps } from "../parts/first-steps.js";
 import { heading, panel, table } from "../parts/frame.js";
 import { live } from "../parts/live.js";
 import { sensorState } from "../parts/sensor-state.js";
 import { href } from "../route.js";
+import { may } from "../session.js";
 
 const GAPS_SHOWN = 50;
 
@@ -32,10 +34,25 @@ const GAP_COLUMNS = [
 ];
 
 export function sensorsPage({ signal }) {
-  return [heading("Sensors"), live(() => get("sensors"), render, signal).element];
+  function forgetting(sensor) {
+    const { name } = sensor;
+    async function forget() {
+      if (!confirm(`Forget ${name} and its gaps? Its incidents stay, and it returns if it reports again.`)) return;
+      await remove("sensors", { name });
+      await view.refresh();
+      toast("Sensor forgotten.");
+    }
+    const [tone] = sensorState(sensor);
+    return may("admin") && tone !== "good" && button("Forget", forget, { "aria-label": `Forget ${name}` });
+  }
+
+  const columns = [...SENSOR_COLUMNS, [h("span.unseen", "Actions"), "action", forgetting]];
+  const load = () => get("sensors");
+  const view = live(load, ({ sensors }) => render(sensors, columns), signal);
+  return [heading("Sensors"), view.element];
 }
 
-function render({ sensors }) {
+function render(sensors, columns) {
   if (!sensors.length) return firstSteps("No sensor has reported");
   const gaps = sensors
     .flatMap(({ name, gaps }) => gaps.map((gap) => ({ name, ...gap })))
@@ -43,7 +60,7 @@ function render({ sensors }) {
   return [
     h(
       "div.panel",
-      table("Sensors", SENSOR_COLUMNS, sensors, ({ name }) => name),
+      table("Sensors", columns, sensors, ({ name }) => name),
     ),
     gaps.length > 0 &&
       panel(

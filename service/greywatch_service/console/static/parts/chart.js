@@ -1,15 +1,16 @@
 // Counts over time as stacked bars. The pointer or the arrow keys pick a bar, whose values the legend then shows.
 
 import { h } from "../dom.js";
-import { clock, compact, number, sum } from "../format.js";
+import { compact, localTime, number, sum } from "../format.js";
 import { swatched } from "./badges.js";
 
-const MOST_TICKS = 6;
-const TICK_MINUTES = [1, 2, 3, 5, 10, 15, 30, 60, 120, 240, 360, 720];
+const MOST_TICKS = 7;
+const TICK_MINUTES = [5, 10, 60, 240, 1440];
+const DAY_MINUTES = 1440;
 const share = (part) => `${(100 * part).toFixed(3)}%`;
 
 /**
- * `series` are {name, colour, values}, with a value for each of `times`. `picked` is one of those or null,
+ * `series` are {name, colour, values}, with a value for each of `times`, in milliseconds. `picked` is one of those or null,
  * and `onPick` is told the next.
  */
 export function chart({ title, times, series, picked, onPick, whenEmpty }) {
@@ -27,7 +28,7 @@ export function chart({ title, times, series, picked, onPick, whenEmpty }) {
     "aria-valuemin": 0,
     "aria-valuemax": times.length - 1,
     "aria-valuenow": spoken,
-    "aria-valuetext": `${clock(times[spoken])}: ${spokenValues.join(", ") || "none"}`,
+    "aria-valuetext": `${localTime(times[spoken])}: ${spokenValues.join(", ") || "none"}`,
     onpointermove({ clientX, currentTarget }) {
       const { left, width } = currentTarget.getBoundingClientRect();
       pick(Math.floor(((clientX - left) / width) * times.length));
@@ -53,10 +54,10 @@ export function chart({ title, times, series, picked, onPick, whenEmpty }) {
   return h("div.chart", legend(series, index, picked), h("div.plot", slider, plot));
 }
 
-/** To a number whose half is round too. */
+/** To a round number whose half is whole. */
 function roundUp(value) {
   const unit = 10 ** Math.floor(Math.log10(Math.max(value, 2)));
-  return unit * [2, 4, 6, 8, 10].find((factor) => factor * unit >= value);
+  return unit * [1, 2, 3, 4, 5, 6, 8, 10].find((factor) => factor * unit >= value && (factor * unit) % 2 === 0);
 }
 
 function levels(top) {
@@ -69,13 +70,12 @@ function levels(top) {
 /** At round minutes of the local clock. */
 function ticks(times) {
   const start = new Date(times[0]);
-  const step = times.length > 1 ? new Date(times[1]) - start : 60_000;
-  const span = (step * times.length) / 60_000;
-  const every = TICK_MINUTES.find((minutes) => span / minutes <= MOST_TICKS) ?? TICK_MINUTES.at(-1);
+  const span = ((times[1] - start) * times.length) / 60_000;
+  const every = TICK_MINUTES.find((minutes) => span / minutes < MOST_TICKS + 1);
   const first = every - ((start / 60_000 - start.getTimezoneOffset()) % every);
   return Array.from({ length: Math.ceil((0.97 * span - first) / every) }, (_, count) => {
     const minutes = first + count * every;
-    const text = clock(+start + minutes * 60_000).slice(0, 5);
+    const text = localTime(+start + minutes * 60_000).slice(...(every < DAY_MINUTES ? [11, 16] : [5, 10]));
     return h("text.tick", { x: share(minutes / span), y: "100%", dy: 17 }, text);
   });
 }
@@ -97,9 +97,9 @@ function bars(series, count, top) {
 function legend(series, index, picked) {
   return h(
     "ul.legend",
-    h("li.when", index < 0 ? "In all" : clock(picked)),
     series.map(({ name, colour, values }) =>
       h("li", swatched(name, colour), " ", h("b", number(index < 0 ? sum(values) : values[index]))),
     ),
+    h("li.when", index < 0 ? "In all" : localTime(picked).slice(5)),
   );
 }

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { capitalised, duration, number, percent } from "../format.js";
 import { absent, named, severity, status, swatched, timestamp } from "./badges.js";
-import { empty, facts, panel, table } from "./frame.js";
+import { empty, facts, panel } from "./frame.js";
 
 const TECHNIQUES = "https://attack.mitre.org/techniques/";
 
@@ -74,20 +74,24 @@ function features({ features }, meanings) {
 const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 
 function samples({ samples, images, flows }) {
-  const rows = samples.map((flow, index) => ({ ...flow, index, image: images?.[index] }));
-  const columns = [
-    ["Image", "image", ({ image, index }) => (image ? picture(image, index) : absent())],
-    ["Time", "when", (flow) => timestamp(flow.ts)],
-    ["From", null, (flow) => endpoint(flow.src_ip, flow.src_port)],
-    ["To", null, (flow) => endpoint(flow.dst_ip, flow.dst_port)],
-    ["Protocol", null, (flow) => flow.protocol?.toUpperCase() ?? absent("not known")],
-    ["Outcome", null, (flow) => flow.outcome?.replace("_", "-") ?? absent("not known")],
-    ["Confidence", "number", (flow) => percent(flow.confidence)],
-  ];
+  const cards = samples.map((flow, index) => {
+    const nature = [flow.protocol?.toUpperCase(), flow.outcome?.replace("_", "-"), percent(flow.confidence)];
+    return h(
+      "li",
+      images[index] ? picture(images[index], index) : h("div.picture", absent("No image")),
+      h(
+        "div",
+        h("p", endpoint(flow.src_ip, flow.src_port)),
+        h("p", absent("to "), endpoint(flow.dst_ip, flow.dst_port)),
+        h("p.faint", nature.filter(Boolean).join(" · ")),
+        h("p.faint", timestamp(flow.ts)),
+      ),
+    );
+  });
   return panel(
     "Sample flows",
-    h("p", `${samples.length} of ${number(flows)}, each with the RGB image that the network judged`),
-    table("Sample flows", columns, rows),
+    h("p", `${samples.length} of ${number(flows)}, each with the RGB image that was judged and the confidence`),
+    h("ol.samples", cards),
   );
 }
 

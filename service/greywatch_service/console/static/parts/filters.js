@@ -7,15 +7,23 @@ import { SEVERITIES, STATUSES } from "./badges.js";
 import { button, field, input, nameChooser, options } from "./controls.js";
 
 const DIRECTIONS = ["inbound", "outbound", "internal", "external"];
+const worded = (values) => values.map((value) => [value, capitalised(value)]);
+
+// A choice of several values has commas between them here, and is a repeated parameter in the URL.
+const FIXED = new Map([
+  ["status", [["open,acknowledged", "Open or acknowledged"], ...STATUSES]],
+  ["severity", [["critical,high", "Critical or high"], ...worded(SEVERITIES)]],
+  ["direction", worded(DIRECTIONS)],
+]);
 
 /** `onChange` is given the filters that have a value. The form is built once, so no refresh disturbs it. */
 export function filterForm(query, onChange) {
   const models = loadedModels();
   const modelNames = models.then((loaded) => loaded.map((model) => model.name));
-  const worded = (values) => values.map((value) => [value, capitalised(value)]);
-  const fixed = (name, choices) => h("select", { name }, options([["", "Any"], ...choices], query.get(name)));
+  const fixed = (name) =>
+    h("select", { name }, options([["", "Any"], ...FIXED.get(name)], query.getAll(name).join()));
   const chooser = (name, names) => nameChooser(name, query.get(name), names);
-  const address = (name) => input(name, query.get(name), { placeholder: "Any address" });
+  const address = (name) => input(name, query.get(name), { placeholder: "Address or network" });
   const time = (name) => {
     const given = Date.parse(query.get(name));
     return input(name, isNaN(given) ? null : localTime(given), { type: "datetime-local", step: "any" });
@@ -23,7 +31,7 @@ export function filterForm(query, onChange) {
 
   function apply() {
     const filled = [...form.elements].filter((control) => control.name && control.value.trim());
-    onChange(new URLSearchParams(filled.map((control) => [control.name, valueOf(control)])));
+    onChange(new URLSearchParams(filled.flatMap(parameters)));
   }
 
   function clear() {
@@ -34,10 +42,10 @@ export function filterForm(query, onChange) {
   const form = h(
     "form.filters",
     { role: "search", "aria-label": "Filters", onchange: apply, onsubmit: (event) => event.preventDefault() },
-    field("Status", fixed("status", STATUSES)),
-    field("Severity", fixed("severity", worded(SEVERITIES))),
+    field("Status", fixed("status")),
+    field("Severity", fixed("severity")),
     field("Class", chooser("label", models.then(attackClasses))),
-    field("Direction", fixed("direction", worded(DIRECTIONS))),
+    field("Direction", fixed("direction")),
     field("Sensor", chooser("sensor", sensorNames())),
     field("Model", chooser("model", modelNames)),
     field("Source", address("source")),
@@ -50,7 +58,8 @@ export function filterForm(query, onChange) {
   return h("details.panel", { open: isRoomy || query.size > 0 }, h("summary", "Filters"), form);
 }
 
-function valueOf({ type, value }) {
-  if (type === "datetime-local") return new Date(value).toISOString();
-  return type === "text" ? value.trim() : value;
+function parameters({ name, type, value }) {
+  if (FIXED.has(name)) return value.split(",").map((one) => [name, one]);
+  if (type === "datetime-local") return [[name, new Date(value).toISOString()]];
+  return [[name, type === "text" ? value.trim() : value]];
 }

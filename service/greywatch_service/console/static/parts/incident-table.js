@@ -3,12 +3,10 @@
 import { h } from "../dom.js";
 import { capitalised, number } from "../format.js";
 import { href } from "../route.js";
-import { SEVERITIES, severity, status, swatched, timestamp } from "./badges.js";
+import { severity, status, swatched, timestamp } from "./badges.js";
 import { table } from "./frame.js";
 
 export const STATUS_COLUMN = ["Status", "progress", (incident) => status(incident.status)];
-
-export const bySeverity = (a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity);
 
 /** The links lead to `page`/ID. `before` and `after` are further columns. */
 export function incidentTable(name, incidents, { page = "incidents", before = [], after = [] } = {}) {

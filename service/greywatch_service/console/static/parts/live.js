@@ -10,9 +10,11 @@ import { problem } from "./frame.js";
 /**
  * Shows `render(await load())` until `signal` aborts. After an error the last data stays, marked as old.
  * `refresh` loads at once, `restart` first drops the data, and `redraw` only renders again.
+ * `loaded` resolves after the first attempt.
  */
 export function live(load, render, signal) {
   const element = h("div.stack", { tabindex: -1 });
+  const { promise: loaded, resolve: onLoaded } = Promise.withResolvers();
   let latest = null;
   let failure = null;
   let asked = 0;
@@ -37,6 +39,7 @@ export function live(load, render, signal) {
     failure = outcome instanceof Error ? outcome : null;
     if (!failure) latest = outcome;
     redraw();
+    onLoaded();
   }
 
   function restart() {
@@ -47,5 +50,5 @@ export function live(load, render, signal) {
 
   redraw();
   poll(refresh, signal);
-  return { element, refresh, restart, redraw };
+  return { element, loaded, refresh, restart, redraw };
 }

@@ -8,5 +8,5 @@ const SILENT_MS = 60_000; // six heartbeats
 export function sensorState({ stopped, live, last_seen }) {
   if (stopped) return ["idle", live ? "Stopped" : "Finished"];
   if (now() - new Date(last_seen) > SILENT_MS) return ["bad", "Silent"];
-  return ["good", live ? "Listening" : "Reading"];
+  return ["good", live ? "Listening" : "Reporting"];
 }

@@ -14,16 +14,13 @@ const ACTIONS = [
 
 export const setStatus = (id, status) => send("PATCH", `incidents/${id}`, { status });
 
-/** A button that would change none of `incidents` is dimmed. `refresh` runs even if only some were changed. */
-export function triageButtons(incidents, refresh) {
+/** A button that would change none of `incidents` is dimmed. */
+export function triageButtons(incidents, onDone) {
   return ACTIONS.map(([status, label, done]) => {
     const changing = incidents.filter((incident) => incident.status !== status);
     async function apply() {
-      try {
-        for (const { id } of changing) await setStatus(id, status);
-      } finally {
-        await refresh();
-      }
+      for (const { id } of changing) await setStatus(id, status);
+      await onDone();
       toast(`${counted(changing.length, "incident")} ${done}.`);
     }
     return button(label, apply, { "aria-disabled": String(!changing.length) });
