@@ -10,6 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 # What an engineer would write instead, with the model that `peer.train` leaves in a folder.
@@ -76,6 +78,22 @@ def report(title, result):
     return result
 
 
+def small_frames(data):
+    import pandas as pd
+
+    from greywatch import Detector
+    from greywatch.kdd99 import SCHEMA
+
+    detector = Detector.load("kdd99", "cpu")
+    for rows in (1, 64):
+        frame = pd.read_csv(data, names=SCHEMA.names, usecols=range(len(SCHEMA.names)), nrows=rows)
+        reading, whole = (
+            min(timeit.repeat(partial(job, frame), timer=time.process_time, number=100)) * 10
+            for job in (lambda frame: list(detector.reader.table(frame)), detector.classify)
+        )
+        print(f"DataFrame of {rows}: {whole:.2f} ms of CPU, of which the reader takes {reading:.2f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="KDD99's gzip file")
@@ -108,6 +126,7 @@ def main():
             print(
                 f"  Greywatch is {theirs[1] / ours[1]:.1f}x as fast, {theirs[2] / ours[2]:.1f}x by CPU time"
             )
+    small_frames(options.data)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def render(columns: Sequence[Column], before: Sequence[str], end: str, widths: S
 def join_cells(columns: Sequence[Column], marks: Sequence[str], widths: Sequence[int]) -> memoryview:
     """A mark stands before each column, and the last one ends the line."""
     *joints, end, nothing = from_strings([*marks, ""])
-    pieces = []
+    pieces: list[Any] = []
     for number, (joint, column) in enumerate(zip(joints, columns, strict=True)):
         texts = _texts(column)
         pieces += joint, pc.utf8_rpad(texts, widths[number]) if number < len(widths) else texts

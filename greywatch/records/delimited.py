@@ -14,7 +14,7 @@ from greywatch.records.layout import find_layout
 from greywatch.records.notation import Notation
 from greywatch.records.parts import Part
 from greywatch.records.rules import Rules, column_key
-from greywatch.records.streams import blocks
+from greywatch.records.streams import row_blocks
 from greywatch.schema import LABEL_NAMES
 
 HEAD_BYTES = 1 << 17  # the header must end within these; it is also the csv module's longest cell
@@ -28,7 +28,7 @@ def read_delimited(
 ) -> Iterator[Part]:
     """The columns that the rules know, or `every_column` as text. Errors call a line a `unit`."""
     parser = None
-    for line, block in blocks(stream, quoted=True):
+    for line, block in row_blocks(stream):
         if parser is None:
             parser = _Parser(block[:HEAD_BYTES], rules, every_column)
             line += block.count(b"\n", 0, parser.layout.start)
@@ -119,7 +119,7 @@ class _Parser:
                 include_columns=list(types),
                 null_values=["", " "],
                 strings_can_be_null=True,
-                check_utf8=False,  # `blocks` has decoded it
+                check_utf8=False,  # `row_blocks` has decoded it
             ),
         )
         return (

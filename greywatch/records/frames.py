@@ -1,6 +1,5 @@
 """Turns pandas frames and lists of Python values into Arrow batches."""
 
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -16,16 +15,13 @@ FLOAT = pa.float64()
 
 def frame_batch(frame: Any, rules: Rules) -> pa.RecordBatch:
     """The columns that the rules know."""
-    names = tuple(map(str, frame.columns.tolist()))
-    kinds = {place: rules.kinds[key] for place, key in enumerate(_keys(names)) if key in rules.kinds}
+    names = list(map(str, frame.columns.tolist()))
+    kinds = {
+        place: rules.kinds[key] for place, key in enumerate(map(column_key, names)) if key in rules.kinds
+    }
     columns = _quick_columns(frame, kinds) if 0 < len(frame) <= FEW_ROWS else {}
     arrays = [columns[place] if place in columns else to_arrow(frame.iloc[:, place]) for place in kinds]
     return pa.RecordBatch.from_arrays(arrays, names=[names[place] for place in kinds])
-
-
-@lru_cache(8)
-def _keys(names: tuple[str, ...]) -> list[str]:
-    return list(map(column_key, names))
 
 
 def _quick_columns(frame: Any, kinds: dict[int, str]) -> dict[int, pa.Array]:
@@ -38,11 +34,11 @@ def _quick_columns(frame: Any, kinds: dict[int, str]) -> dict[int, pa.Array]:
     ]
     numbers = np.ascontiguousarray(cells[:, places].T, np.float64)
     buffers, rows = [None, pa.py_buffer(numbers)], len(cells)
-    full = (~np.isnan(numbers).any(axis=1)).tolist()
+    has_gaps = np.isnan(numbers).sum(axis=1).tolist()
     columns = {
         place: pa.Array.from_buffers(FLOAT, rows, buffers, 0, number * rows)
         for number, place in enumerate(places)
-        if full[number]
+        if not has_gaps[number]
     }
     return columns | {place: to_arrow(cells[:, place]) for place, kind in kinds.items() if kind == "text"}
 

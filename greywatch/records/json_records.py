@@ -207,7 +207,7 @@ class JsonDecoder:
         return _decoded(lambda text: self._typed(shape, text), body, first_line)
 
     def _names_a_field(self, key: str) -> bool:
-        return key in self._fields or (self._rules.knows(key) and not UNFIT_KEY.search(key))
+        return self._rules.knows(key) and not UNFIT_KEY.search(key)
 
     def _typed(self, shape: Shape, body: bytes) -> list[Any]:
         """The first record with a key that is not the schema's own shows how all spell their fields."""
@@ -222,7 +222,8 @@ class JsonDecoder:
             keys = _first_keys(body) if index == 0 else {}
             if unknown[1] not in keys:
                 keys = KEYS.decode(shape(RAW, body)[index])
-            shapes = self._shapes_for(tuple(filter(self._names_a_field, keys)))
+            respelt = any(map(self._names_a_field, keys.keys() - self._fields.keys()))
+            shapes = self._shapes_for(tuple(filter(self._names_a_field, keys)) if respelt else ())
             return shape(shapes, body)
         except msgspec.ValidationError as error:
             raise _explained(error, shapes.fields, shape, body) from None

@@ -17,9 +17,8 @@ SAMPLE_LINES = 40  # the header must be among the first of these
 # KDD99 files have no header. A label may follow the fields, and in NSL-KDD a difficulty score follows that.
 KDD_COLUMNS = (*kdd99.SCHEMA.names, "label", "difficulty")
 
-LINE = re.compile(
-    rb'((?:[^"\n]+|(?<![^\n,;\t|])(?:"[^"]*")+|")*)\n?'
-)  # a cell in quotes may hold line breaks
+# A cell in quotes may hold line breaks.
+LINE = re.compile(rb'((?:[^"\n]+|(?<![^\n,;\t|])(?:"[^"]*")+|")*)\n?')
 NUMBER = re.compile(r"\s*[-+]?[\d.,]+(e[-+]?\d+)?\s*", re.I)
 ADDRESS = re.compile(r"\s*(\d+(\.\d+){3}|[\da-f]*:[\da-f:.]+)\s*", re.I)
 ARFF_ATTRIBUTE = re.compile(r"""^[ \t]*@attribute[ \t]+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.I | re.M)
@@ -41,8 +40,8 @@ def find_layout(head: bytes, known: Collection[str]) -> Layout:
     lines = [next(sample)]
     if b"\0" in head[:8] or lines[0].count(0) > 1:
         raise FormatError("not UTF-8 text, nor a workbook, Parquet or Arrow; save it as UTF-8 CSV or JSON")
-    if b"@" in head and (data := ARFF_DATA.search(head)):
-        attributes = ARFF_ATTRIBUTE.findall(head[: data.start()].decode())
+    data = ARFF_DATA.search(head) if b"@" in head else None
+    if data and (attributes := ARFF_ATTRIBUTE.findall(head[: data.start()].decode())):
         return Layout(["".join(groups) for groups in attributes], start=data.end(), comment=b"%")
     plain = _cells(lines[0], ",")
     if len(plain) > 1 and _count_known(plain, known) > len(plain) / 2:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from greywatch.errors import RecordError
 from greywatch.records.arrays import to_numpy
-from greywatch.records.context import IPV4
+from greywatch.records.context import BLANK, IPV4
 
 GAP = r"[ '\x{a0}\x{2009}\x{202f}\x{2019}]"  # separators that never mark decimals
 LEAD = r"[-+]?[1-9]\d{0,2}"
@@ -40,7 +40,7 @@ class _Cells:
 
     def are_numbers(self) -> bool:
         numbers = (self._with_point | self._with_comma) & self._no_address
-        return bool(2 * numbers.sum() >= (~self.match(r"^\W*$")).sum() > 0)
+        return bool(2 * numbers.sum() >= (~self.match(BLANK + "|(?i)^-?inf")).sum() > 0)
 
     def have_separators(self, points_too: bool) -> bool:
         separator = rf"[.,]|{GAP}" if points_too else f",|{GAP}"

@@ -31,3 +31,4 @@ def in_turn(parts: Iterable[Part], work: Callable[[Any], Result]) -> Iterator[Re
         except RecordError as error:
             raise error.after(before + start, part.place(start + error.index)) from None
         before += len(rows)
+        del rows  # so that the next part takes the same memory, which is still in the cache

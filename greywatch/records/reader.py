@@ -17,7 +17,7 @@ from greywatch.records.json_records import JsonDecoder
 from greywatch.records.parts import BATCH_ROWS as BATCH_ROWS
 from greywatch.records.parts import Part, in_turn, ready
 from greywatch.records.rules import Records, Rules
-from greywatch.records.streams import BOM, ZIP_MAGIC, blocks
+from greywatch.records.streams import BOM, ZIP_MAGIC, line_blocks
 
 # A comment or a code fence above it is still JSON gone wrong, and is better reported as that.
 JSON_START = re.compile(rb"\s*((//|```)[^\n]*\n\s*)?(\{|\[\s*[{\]])")
@@ -144,7 +144,7 @@ def _json_parts(
         return [Part(partial(document, stream.read()))]
     return (
         Part(partial(lines, block, line), partial(json_records.line_of, block, line))
-        for line, block in blocks(stream)
+        for line, block in line_blocks(stream)
     )
 
 

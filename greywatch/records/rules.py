@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -38,7 +39,12 @@ def fold(name: str) -> str:
 
 def column_key(name: str) -> str:
     """A column's name also matches however its words are joined: "Src Bytes", "srcBytes", "src.bytes"."""
-    return fold(name).translate(WORD_BREAKS) if len(name) <= LONGEST_FOLDED else name
+    return _short_key(name) if len(name) <= LONGEST_FOLDED else name
+
+
+@lru_cache(1024)
+def _short_key(name: str) -> str:
+    return fold(name).translate(WORD_BREAKS)
 
 
 def column_keys(field: Field) -> list[str]:

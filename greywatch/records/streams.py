@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO, cast
+from typing import IO, Any, AnyStr, BinaryIO, cast
 
 import numpy as np
 import pyarrow as pa
@@ -121,34 +121,42 @@ def open_file(path: Path) -> Iterator[tuple[bytes, BinaryIO]]:
         raise FormatError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
 
-def blocks(stream: BinaryIO, quoted: bool = False) -> Iterator[tuple[int, bytes]]:
-    """At least one block of valid UTF-8, each with the number of its first line. Every line ends in LF.
+def line_blocks(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """At least one block of whole lines, each with the number of its first."""
+    return _numbered(b"".join(pieces).removeprefix(BOM) for pieces in _pieces(stream, None))
 
-    With `quoted`, a line break between double quotes ends no block.
-    """
+
+def row_blocks(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """The same for CSV: valid UTF-8 with LF line ends. A line break between double quotes ends no block."""
     text = io.TextIOWrapper(stream, "utf-8", errors="replace")
     try:
-        number, start = 1, text.read(BLOCK_BYTES)
-        while True:
-            # Files joined end to end have a byte order mark each.
-            block = "".join([start, *_rest_of_row(text, start, quoted)]).replace("\ufeff", "").encode()
-            yield number, block
-            if not (start := text.read(BLOCK_BYTES)):
-                return
-            number += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        # Files joined end to end have a byte order mark each.
+        yield from _numbered("".join(pieces).replace("\ufeff", "").encode() for pieces in _pieces(text, '"'))
     finally:
         if not text.closed:
             text.detach()  # or it would close the caller's stream
 
 
-def _rest_of_row(text: TextIO, start: str, quoted: bool) -> Iterator[str]:
-    spare = MAX_LINE_BYTES
-    inside = quoted and '"' in start and start.count('"') % 2
-    while line := text.readline(MAX_LINE_BYTES):
-        if len(line) == MAX_LINE_BYTES:
-            raise LimitError(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB")
-        yield line
-        spare -= len(line)
-        inside ^= quoted and line.count('"') % 2
-        if not inside or spare < 0:  # a lone quote within a cell is only text
+def _numbered(blocks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
+    number = 1
+    for block in blocks:
+        yield number, block
+        number += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+
+
+def _pieces(stream: IO[AnyStr], quote: AnyStr | None) -> Iterator[list[AnyStr]]:
+    start = stream.read(BLOCK_BYTES)
+    while True:
+        pieces, spare = [start], MAX_LINE_BYTES
+        quotes = start.count(quote) if quote and quote in start else 0
+        while line := stream.readline(MAX_LINE_BYTES):
+            if len(line) == MAX_LINE_BYTES:
+                raise LimitError(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB")
+            pieces.append(line)
+            spare -= len(line)
+            quotes += line.count(quote) if quote else 0
+            if quotes % 2 == 0 or spare < 0:  # a lone quote within a cell is only text
+                break
+        yield pieces
+        if not (start := stream.read(BLOCK_BYTES)):
             return

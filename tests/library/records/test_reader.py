@@ -223,6 +223,7 @@ def test_kdd99_files_need_no_header(tail):
         (f"{HEADER}\n{ROW}\n".encode("utf-16"), "not UTF-8"),
         (b"1,2,3\n4,5,6\n", "line 1 is not a header"),
         (b"", "empty"),
+        (b"@data\n", "is missing"),
         (b"a," * 1_200_000, "longer than the limit"),
         (b"[{", "not valid JSON"),
         (b'{"records": [3]}', "record 0: must be a JSON object"),
