@@ -28,7 +28,7 @@ from greywatch import Detector
 from greywatch.kdd99 import CLASSES, SCHEMA
 from greywatch.records import ipc
 from greywatch.records.arrays import distinct_rows
-from greywatch_training.kdd99_labels import class_of
+from greywatch_training.datasets import class_of
 
 HERE = Path(__file__).parent
 DATA = Path(os.environ.get("GREYWATCH_TEST_DATA", "../shared/data")) / "kdd99" / "kddcup.data_10_percent.gz"

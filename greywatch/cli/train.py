@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from greywatch.cli import labelled
-from greywatch.cli.data import fetch, generate  # noqa: F401
 from greywatch.cli.options import Device, DeviceOption
 from greywatch.errors import GreywatchError, RecordError, require_extra
 from greywatch_training.recipe import (
@@ -116,11 +115,10 @@ def train(
             tests = {"held-out scenes": labelled_scenes(range(kept, scenes), seed), **tests}
     else:
         table = read_labelled(data or (), label)
-    given, recipe = (
-        pipeline.Data(table, tests, normal_class, drop or ()),
-        recipe_for(table.settings, **changes),
-    )
-    manifest = pipeline.train(given, out, recipe, device.value, labelled.command_line())
+    recipe = recipe_for(table.settings, **changes)
+    task = pipeline.prepare(pipeline.Data(table, tests, normal_class, drop or ()), recipe)
+    del table  # it may be gigabytes, and the task has all that is needed of it
+    manifest = pipeline.train(task, out, recipe, device.value, labelled.command_line())
     print(f"Wrote {out}, which needs {len(manifest.mask)} of {len(manifest.schema.fields)} fields.")
     for name, scores in manifest.scores.items():
         print(f"\nOn {name}:\n\n{describe_scores(scores)}", end="")

@@ -24,6 +24,10 @@ from greywatch_training.tables import read_labelled
 QUICK = Recipe(wolves=6, iterations=8, steps=400, batch_size=64)
 
 
+def train(path, out, recipe):
+    return pipeline.train(pipeline.prepare(pipeline.Data(read_labelled([path])), recipe), out, recipe)
+
+
 def examples_of(path):
     table = read_labelled([path])
     classes = table.classes(None)
@@ -52,6 +56,7 @@ def test_a_users_own_table_trains_a_bundle_with_its_columns_and_classes(own_bund
     assert manifest.scores[pipeline.HELD_OUT]["macro_f1"] > 0.93
     assert (detector.classify(own_frame)["label"] == own_frame["Class"]).mean() > 0.97
     assert sorted(path.suffix for path in own_bundle.iterdir()) == [
+        ".html",
         ".json",
         ".json",
         ".md",
@@ -70,12 +75,14 @@ def test_missing_and_zero_get_different_verdicts(own_bundle):
     ]
 
 
-def test_evaluate_prints_the_scores(own_bundle, own_csv, greywatch):
-    assert json.loads(greywatch("evaluate", own_bundle, own_csv, "--json").stdout)["records"] == 1500
-    text = greywatch("evaluate", own_bundle, own_csv).stdout
-    assert all(
-        word in text for word in ("detection rate", "false alarm rate", "precision", "F-score", "confusion")
-    )
+def test_evaluate_prints_the_scores_and_writes_a_report(own_bundle, own_csv, greywatch, tmp_path):
+    scores = json.loads(greywatch("evaluate", own_bundle, own_csv, "--json", cwd=tmp_path).stdout)
+    assert scores["records"] == 1500
+    report = json.loads((tmp_path / "evaluation" / "report.json").read_text())
+    assert report["runs"][0]["scores"] == {"own.csv": scores}
+    text = greywatch("evaluate", own_bundle, own_csv, "--out", tmp_path / "again").stdout
+    assert all(word in text for word in ("detection rate", "false alarm rate", "ROC-AUC", "confusion"))
+    assert "A record of class beacon" in (tmp_path / "again" / "report.html").read_text()
 
 
 def test_an_interrupted_run_resumes_to_the_same_bytes(own_examples, tmp_path, monkeypatch):
@@ -107,15 +114,13 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(own_examples, tmp_path, mo
 def test_held_out_rows_choose_nothing(own_frame, tmp_path):
     def trained(frame, name):
         frame.to_parquet(tmp_path / name)
-        manifest = pipeline.train(
-            read_labelled([tmp_path / name]), tmp_path / f"{name}-out", replace(QUICK, steps=5)
-        )
+        manifest = train(tmp_path / name, tmp_path / f"{name}-out", replace(QUICK, steps=5))
         return manifest.encoder, manifest.files
 
-    _, held = pipeline.split(np.unique(own_frame["Class"], return_inverse=True)[1], QUICK.holdout, QUICK.seed)
+    held = pipeline.held_out(np.unique(own_frame["Class"], return_inverse=True)[1], QUICK.holdout, QUICK.seed)
     changed = own_frame.copy()
     changed.loc[held, ["port", "Bytes Out"]] = ["novel", 1e9]
-    assert len(held) == pytest.approx(450, abs=2)
+    assert held.sum() == pytest.approx(450, abs=2)
     assert trained(changed, "changed") == trained(own_frame, "plain")
 
 
@@ -147,10 +152,15 @@ def test_kdd99_rows_train_with_the_papers_mask_and_settings(examples, tmp_path):
         learning_rate=0.03,
         crop_and_flip=True,
     )
-    manifest = pipeline.train(read_labelled([tmp_path / "kdd"]), tmp_path / "out", recipe)
+    manifest = train(tmp_path / "kdd", tmp_path / "out", recipe)
     assert manifest.classes == tuple(examples)
     dropped = {"src_bytes", "dst_bytes", "root_shell", "dst_host_srv_count", "dst_host_diff_srv_rate"}
     assert set(manifest.schema.names) - set(manifest.mask) == dropped
+
+
+def test_a_teacher_carries_a_short_run_to_the_trees_accuracy(own_csv, tmp_path):
+    recipe = replace(QUICK, selector=Selector.none, teacher=True, steps=500)
+    assert train(own_csv, tmp_path, recipe).scores[pipeline.HELD_OUT]["accuracy"] > 0.96
 
 
 def test_a_crop_of_everything_is_one_of_the_four_flips(monkeypatch):
@@ -181,7 +191,7 @@ def test_a_crop_of_everything_is_one_of_the_four_flips(monkeypatch):
 def test_a_bad_table_is_named_before_any_long_work(own_frame, tmp_path, change, message):
     change(own_frame).to_csv(tmp_path / "bad.csv", index=False)
     with pytest.raises(GreywatchError, match=message):
-        pipeline.train(read_labelled([tmp_path / "bad.csv"]), tmp_path / "out", QUICK)
+        train(tmp_path / "bad.csv", tmp_path / "out", QUICK)
     assert not (tmp_path / "out" / "manifest.json").exists()
 
 
@@ -189,7 +199,7 @@ def test_a_bundle_knows_its_training_data_as_familiar(own_bundle, own_frame):
     detector = Detector.load(own_bundle)
     familiar = Familiar(detector.manifest.encoder.fields, detector.manifest.familiar)
     labels = own_frame["Class"].map(detector.classes.index).to_numpy()
-    trained = own_frame.iloc[pipeline.split(labels, Recipe.holdout, Recipe.seed)[0]]
+    trained = own_frame[~pipeline.held_out(labels, Recipe.holdout, Recipe.seed)]
     for frame, share in ((trained, 0), (trained.assign(port="gopher"), 1)):
         (records,) = detector.reader.table(frame)
         assert familiar.unfamiliar(detector.encoder.codes(records.values)).mean() == share

@@ -11,8 +11,8 @@ import numpy as np
 from greywatch.errors import GreywatchError
 from greywatch.runtimes import choose_device
 from greywatch_training.checkpoints import Checkpoints
-from greywatch_training.pipeline import Data, Task, Trained, fit_and_score, prepare
-from greywatch_training.recipe import Arch, Order, Recipe, Selector, recipe_for
+from greywatch_training.pipeline import Data, Task, fit_and_score, prepare
+from greywatch_training.recipe import Arch, Order, Selector, recipe_for
 from greywatch_training.report.facts import Report
 from greywatch_training.report.page import write_report
 from greywatch_training.selection.convergence import convergence_curves
@@ -52,14 +52,14 @@ def compare(
             raise GreywatchError("there is nothing to score on; give a --test table or a --holdout above 0")
         if Selector.paper in plan.selectors:
             require_papers_mask(task.examples)
-        checkpoints = Checkpoints(out, task.examples, base)
         selections: dict[Selector, Selection] = {}
         for method in _methods(plan, has_papers_mask(task.examples)):
             recipe = recipe_for(data.table.settings, **changes, **method)
-            if recipe.selector not in selections:
+            checkpoints = Checkpoints(out, task.examples, recipe)
+            if recipe.selector not in selections:  # once, so that every model gets the same features
                 chooser = replace(base, selector=recipe.selector)
                 selections[recipe.selector] = select_features(task.examples, chooser, checkpoints)
-            trained = _train(task, selections[recipe.selector], recipe, device, out)
+            trained = fit_and_score(task, selections[recipe.selector], recipe, device, checkpoints)
             log.info("Scored %s on the features of selector %s", trained.run.model, recipe.selector)
             report = report or Report.of(command, trained.manifest, task.tests, [])
             report.runs.append(trained.run)
@@ -85,10 +85,6 @@ def _methods(plan: Plan, is_kdd: bool) -> Iterator[dict[str, Any]]:
                 yield {"arch": arch, "selector": selector, "order": order}
 
 
-def _train(task: Task, selection: Selection, recipe: Recipe, device: str, out: Path) -> Trained:
-    return fit_and_score(task, selection, recipe, device, Checkpoints(out, task.examples, recipe))
-
-
 def _add_feature_counts(report: Report, task: Task, changes: Mapping[str, Any], out: Path) -> None:
     """The second paper's Figure 1, on a sample of the last test."""
     examples = task.examples
@@ -101,5 +97,6 @@ def _add_feature_counts(report: Report, task: Task, changes: Mapping[str, Any], 
     for arch in (Arch.knn, Arch.xgboost):
         for count in sorted({min(count, len(ranking)) for count in (*FEATURE_COUNTS, len(ranking))}):
             selection = Selection(np.isin(np.arange(len(examples.names)), ranking[:count]))
-            run = _train(task, selection, recipe_for({}, **changes, arch=arch), "cpu", out).run
+            recipe = recipe_for({}, **changes, arch=arch)
+            run = fit_and_score(task, selection, recipe, "cpu", Checkpoints(out, examples, recipe)).run
             report.accuracy_by_features.setdefault(run.model, {})[count] = run.scores[name]["accuracy"]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from greywatch.bundle import Manifest, Part, save_bundle, write_atomically
@@ -25,7 +26,7 @@ from greywatch_training.examples import Examples, make_examples
 from greywatch_training.inference import schema_of
 from greywatch_training.recipe import Recipe
 from greywatch_training.report.facts import Report, Run, examine
-from greywatch_training.report.page import REPORT, write_report  # noqa: F401
+from greywatch_training.report.page import write_report
 from greywatch_training.scores import truth_of
 from greywatch_training.selection.selectors import Selection, select_features
 from greywatch_training.summaries import model_card
@@ -125,10 +126,10 @@ def fit_and_score(
 
 
 def train(
-    data: Data, out: Path, recipe: Recipe, device: str = "auto", command: str = "greywatch train"
+    task: Task, out: Path, recipe: Recipe, device: str = "auto", command: str = "greywatch train"
 ) -> Manifest:
     device = choose_device(device)
-    task = prepare(data, recipe)
+    pa.default_memory_pool().release_unused()  # of the table, if the caller has let it go
     checkpoints = Checkpoints(out, task.examples, recipe)
     selection = select_features(task.examples, recipe, checkpoints)
     manifest, parts, run = fit_and_score(task, selection, recipe, device, checkpoints)

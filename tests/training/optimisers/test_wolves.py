@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from greywatch_training.optimisers import wolves
 from greywatch_training.recipe import Mutation
-from greywatch_training.selection import wolves
 from greywatch_training.selection.selectors import to_bits
 
 

@@ -12,10 +12,11 @@ from greywatch_training.examples import Examples
 Levels = NDArray[np.uint8]  # [example, field]
 
 
-def fit_levels(examples: Examples) -> tuple[EncoderTables, Levels]:
+def fit_levels(examples: Examples, by_distance: bool) -> tuple[EncoderTables, Levels]:
     """A number's level is its code. A category's names are spread out in order of their share of attacks.
 
-    A name or a missing value that training never met gets the field's median level.
+    A name or a missing value that training never met gets the field's median level. For a model that
+    goes `by_distance`, a number that may be missing has half of the range, so that "missing" is far off.
     """
     fields = []
     for table, codes in zip(examples.tables, examples.codes.T, strict=True):
@@ -23,6 +24,7 @@ def fit_levels(examples: Examples) -> tuple[EncoderTables, Levels]:
         palette, met = np.arange(CODES), records > 0
         if table.categories is None:
             met[:MISSING] = True
+            palette[:MISSING] //= 2 if by_distance and met[MISSING] else 1
         else:
             attacks = np.bincount(codes, examples.counts * (examples.labels > 0), CODES)
             ranks = np.argsort(np.argsort(attacks[met] / records[met], kind="stable"))
