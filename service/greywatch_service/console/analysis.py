@@ -64,7 +64,7 @@ def report(job: Job) -> bytes:
 
 def _upload() -> io.BufferedReader:
     """From its start. A decompressor may close what it is given, so each pass has a file of its own."""
-    file = open(os.dup(sys.stdin.fileno()), "rb")  # noqa: SIM115
+    file = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
     file.seek(0)
     return file
 

@@ -64,7 +64,9 @@ class Analyst:
         except TimeoutError:
             detail = f"the file must arrive within {UPLOAD_SECONDS} s, with no pause of {pause:g} s"
             raise Refusal(Reason.timeout, detail) from None
-        file.seek(0)
+        if not file.tell():
+            raise Refusal(Reason.unreadable, "the file is empty")
+        file.flush()
 
     def _check_size(self, size: int) -> None:
         if size > self._settings.max_capture_mb * MB:

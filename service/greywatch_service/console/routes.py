@@ -9,6 +9,7 @@ from fastapi.responses import FileResponse, Response
 from greywatch import live
 from greywatch.detector import Detector
 from greywatch_service.console.analyst import Analyst
+from greywatch_service.openapi import refused
 from greywatch_service.refusals import Reason, Refusal
 from greywatch_service.settings import Settings
 
@@ -30,6 +31,13 @@ RAW_BODY = {
         "required": True,
         "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
     }
+}
+REFUSALS = {
+    Reason.unreadable: "The file is no capture or flow log, or is damaged from its start.",
+    Reason.unknown_model: "There is no such model.",
+    Reason.timeout: "The file came too slowly.",
+    Reason.too_large: "The file is over the limit of size or of time.",
+    Reason.unavailable: "Another file is being analysed, or the service lacks room.",
 }
 
 
@@ -58,7 +66,12 @@ def router(
     async def terms() -> dict[str, int | str]:
         return {"max_mb": settings.max_capture_mb, "model": _chosen(detectors(), None).name}
 
-    @routes.post("/analyze", summary="The incidents in one capture or flow log", openapi_extra=RAW_BODY)
+    @routes.post(
+        "/analyze",
+        summary="The incidents in one capture or flow log",
+        openapi_extra=RAW_BODY,
+        responses={reason.value: refused(text) for reason, text in REFUSALS.items()},
+    )
     async def analyze(request: Request, model: str | None = None) -> Response:
         """Nothing is stored, counted or notified. `model` is by default the first of the `live` schema."""
         try:

@@ -11,7 +11,7 @@ const UNREACHABLE = "The service does not answer.";
 export const access = new EventTarget();
 
 /** `status` is 0 where the service gave no answer of its own. */
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -96,7 +96,8 @@ function parse(text, needed) {
   try {
     return JSON.parse(text);
   } catch {
-    if (needed) throw new ApiError(0, "The answer is not the service's. A proxy may want you to sign in again.");
+    if (needed)
+      throw new ApiError(0, "The answer is not the service's. A proxy may want you to sign in again.");
     return null;
   }
 }

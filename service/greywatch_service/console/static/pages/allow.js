@@ -31,7 +31,7 @@ export function allowPage({ signal }) {
       "div.panel",
       rules.length
         ? table("Rules", columns, rules, ({ id, rule }) => `${id} ${rule}`)
-        : empty("No rules.", h("p", "Add one for your own scanner or monitor, here or from one of its incidents.")),
+        : empty("No rules.", h("p", "Add one for your own scanner or monitor, here or from its incident.")),
     );
 
   const view = live(() => get("allow"), render, signal);

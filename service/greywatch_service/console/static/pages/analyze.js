@@ -95,9 +95,13 @@ async function analyze(file) {
   try {
     const { max_mb } = await get("analyze"); // a browser reads no refusal until it has sent the whole file
     if (file.size > max_mb * MB) {
-      throw new Error(`The file is over the limit of ${number(max_mb)} MB. Run greywatch detect on it instead.`);
+      throw new Error(
+        `The file is over the limit of ${number(max_mb)} MB. Run greywatch detect on it instead.`,
+      );
     }
-    const report = await upload("analyze", model ? { model } : {}, file, stop.signal, (sent) => update({ sent }));
+    const report = await upload("analyze", model ? { model } : {}, file, stop.signal, (sent) =>
+      update({ sent }),
+    );
     update({ report, models: await loadedModels() });
     toast(`Analysis done: ${counted(report.total, "incident")}.`);
   } catch (error) {
@@ -120,9 +124,16 @@ function describe({ name, sent, error, report }) {
     return h("div.panel", h("header", title, bar, h("p", stage), button("Cancel", cancel)));
   }
   const { incidents, total, summary, warnings } = report;
-  const [flagged, allowed] = [report.flagged, report.suppressed].map((byClass) => sum(Object.values(byClass)));
-  const verdicts = `; ${number(flagged)} flagged${allowed ? `, of which ${number(allowed)} allowed` : ""}`;
-  const cut = total > incidents.length && `These are the ${incidents.length} most severe of ${number(total)}.`;
+  const [flagged, allowed] = [report.flagged, report.suppressed].map((byClass) =>
+    sum(Object.values(byClass)),
+  );
+  const verdicts = [
+    `; ${number(flagged)} flagged by `,
+    named(report.model),
+    allowed > 0 && `, ${number(allowed)} of them allowed`,
+  ];
+  const cut =
+    total > incidents.length && `These are the ${incidents.length} most severe of ${number(total)}.`;
   return [
     [...warnings, cut].filter(Boolean).map((warning) => h("p.warning", sentence(warning))),
     h(

@@ -27,7 +27,10 @@ export function incidentPage({ id, signal }) {
   function render({ incident, models }) {
     if (!incident) {
       const reasons = "It may have expired, or turned out to be part of another. Or the link is mistyped.";
-      return [heading("No such incident"), h("div.panel", empty("The service does not have it.", h("p", reasons)))];
+      return [
+        heading("No such incident"),
+        h("div.panel", empty("The service does not have it.", h("p", reasons))),
+      ];
     }
     const actions = may("admin") && [
       triageButtons([incident], view.refresh),
@@ -41,5 +44,9 @@ export function incidentPage({ id, signal }) {
 }
 
 function linkTo(end, address) {
-  return h("a", { href: href("incidents", { [end]: address }), title: `Incidents with this ${end}` }, address);
+  return h(
+    "a",
+    { href: href("incidents", { [end]: address }), title: `Incidents with this ${end}` },
+    address,
+  );
 }

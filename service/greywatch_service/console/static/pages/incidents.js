@@ -63,15 +63,26 @@ export function incidentsPage({ query, cameFrom, signal }) {
     if (next) cursorBefore.set(next, cursor);
     const link = (text, at) => h("a.button", { href: href("incidents", place(at)), "data-key": text }, text);
     const newer = cursorBefore.get(cursor);
-    const links = [cursor && link("Newest", null), newer && link("Newer", newer), next && link("Older", next)];
+    const links = [
+      cursor && link("Newest", null),
+      newer && link("Newer", newer),
+      next && link("Older", next),
+    ];
     return (cursor || next) && h("nav.actions", { "aria-label": "Paging" }, links);
   }
 
   function render({ incidents, next }) {
     if (!incidents.length) return [h("div.panel", nothing(filters.size > 0 || cursor)), pager(null)];
-    const selection = [selector("Select all", incidents), "pick", (one) => selector(`Select: ${one.summary}`, [one])];
+    const selection = [
+      selector("Select all", incidents),
+      "pick",
+      (one) => selector(`Select: ${one.summary}`, [one]),
+    ];
     const columns = { before: may("admin") ? [selection] : [], after: [STATUS_COLUMN] };
-    return [h("div.panel", toolbar(incidents, cursor || next), incidentTable("Incidents", incidents, columns)), pager(next)];
+    return [
+      h("div.panel", toolbar(incidents, cursor || next), incidentTable("Incidents", incidents, columns)),
+      pager(next),
+    ];
   }
 
   const view = live(load, render, signal);
@@ -100,5 +111,8 @@ async function exportFlows(models) {
 function nothing(isFiltered) {
   if (isFiltered) return empty("No incident matches these filters.");
   const sensors = h("a", { href: "#/sensors" }, "sensors");
-  return empty("No incidents so far.", h("p", "If you expected some, check that the ", sensors, " are reporting."));
+  return empty(
+    "No incidents so far.",
+    h("p", "If you expected some, check that the ", sensors, " are reporting."),
+  );
 }

@@ -20,7 +20,10 @@ export function modelsPage({ signal }) {
   const view = live(() => get("models"), render, signal);
   return [
     heading("Models", may("admin") && button("Reload models", reload)),
-    h("p.note", "A reload reads each bundle from its folder again. If one is damaged, the old ones keep serving."),
+    h(
+      "p.note",
+      "A reload reads each bundle from its folder again. If one is damaged, the old ones keep serving.",
+    ),
     view.element,
   ];
 }

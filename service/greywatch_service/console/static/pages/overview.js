@@ -74,7 +74,9 @@ const tile = (name, value, remark) => h("li", h("h2", name), h("b", value), h("p
 function incidentTile(open, more) {
   const worst = open[0]?.severity;
   const count = open.filter((incident) => incident.severity === worst).length;
-  const remark = worst ? `${count}${more && count === OF_EACH_SEVERITY ? "+" : ""} ${worst}` : "Nothing to look at";
+  const remark = worst
+    ? `${count}${more && count === OF_EACH_SEVERITY ? "+" : ""} ${worst}`
+    : "Nothing to look at";
   const isUrgent = worst === "critical" || worst === "high";
   return tile("Open incidents", `${open.length}${more ? "+" : ""}`, isUrgent ? state("bad", remark) : remark);
 }
@@ -84,7 +86,11 @@ function trafficTiles({ flows, alerts, step }) {
   const rate = (flows.at(-2) ?? 0) / step; // the last step is not over
   return [
     tile("Flows", number(total), `Lately ${compact(rate)} a second`),
-    tile("Alerts", number(flagged), total ? `${percent(flagged / total)} of flows` : "Flows judged an attack"),
+    tile(
+      "Alerts",
+      number(flagged),
+      total ? `${percent(flagged / total)} of flows` : "Flows judged an attack",
+    ),
   ];
 }
 
@@ -107,13 +113,21 @@ function coarser({ times, flows, alerts }, seconds) {
     step: seconds,
     times: distinct.map((slot) => slot * seconds * 1000),
     flows: addUp(flows),
-    byClass: Object.entries(alerts).map(([name, values]) => ({ name, values: addUp(values), colour: colourOf(name) })),
+    byClass: Object.entries(alerts).map(([name, values]) => ({
+      name,
+      values: addUp(values),
+      colour: colourOf(name),
+    })),
   };
 }
 
 function charts({ times, flows, byClass, step }, cursor) {
   const draw = (title, series, whenEmpty) =>
-    panel(title, h("p", `Each bar is ${duration(0, step * 1000)}`), chart({ title, times, series, whenEmpty, ...cursor }));
+    panel(
+      title,
+      h("p", `Each bar is ${duration(0, step * 1000)}`),
+      chart({ title, times, series, whenEmpty, ...cursor }),
+    );
   return [
     draw("Traffic", [{ name: "Flows", colour: "plain", values: flows }], "No flows in this period"),
     draw("Alerts by class", byClass, "No alerts in this period"),

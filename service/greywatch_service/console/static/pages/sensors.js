@@ -19,9 +19,13 @@ const loss = (count, remark) => (count ? h("span.loss", number(count), remark) :
 const SENSOR_COLUMNS = [
   ["Sensor", null, ({ name }) => h("a", { href: href("incidents", { sensor: name }) }, named(name))],
   ["State", null, (sensor) => state(...sensorState(sensor))],
-  ["Last seen", "when", ({ last_seen }) => [timestamp(last_seen), absent(` ${duration(last_seen, now())} ago`)]],
+  ["Last seen", "when", ({ last_seen }) => timestamp(last_seen, `${duration(last_seen, now())} ago`)],
   ["Packets", "number", ({ packets }) => number(packets)],
-  ["Dropped packets", "number", ({ drops, packets }) => loss(drops, ` (${percent(drops / (drops + packets))})`)],
+  [
+    "Dropped packets",
+    "number",
+    ({ drops, packets }) => loss(drops, ` (${percent(drops / (drops + packets))})`),
+  ],
   ["Spooled records", "number", ({ spooled_records }) => number(spooled_records)],
   ["Lost records", "number", ({ lost_records }) => loss(lost_records)],
   ["Gaps", "number", ({ gaps }) => loss(gaps.length)],
@@ -37,7 +41,8 @@ export function sensorsPage({ signal }) {
   function forgetting(sensor) {
     const { name } = sensor;
     async function forget() {
-      if (!confirm(`Forget ${name} and its gaps? Its incidents stay, and it returns if it reports again.`)) return;
+      if (!confirm(`Forget ${name} and its gaps? Its incidents stay, and it returns if it reports again.`))
+        return;
       await remove("sensors", { name });
       await view.refresh();
       toast("Sensor forgotten.");

@@ -28,7 +28,8 @@ export function signInPage() {
 
 async function signIn(values) {
   const given = values.token.trim();
-  if (!HEADER_TEXT.test(given)) throw new Error("A token has no spaces, and only ASCII letters, digits and signs.");
+  if (!HEADER_TEXT.test(given))
+    throw new Error("A token has no spaces, and only ASCII letters, digits and signs.");
   keepToken(given, values.lasting);
   try {
     await checkRoles();

@@ -7,6 +7,8 @@ import { button, checkbox, field, form, input, nameChooser, toast } from "./cont
 import { setStatus } from "./triage.js";
 
 const TERMS = ["source", "target", "port", "class"];
+const NO_SOURCE =
+  "This incident has no single source. Unless you give a network, the rule lets anyone do the same.";
 
 /** With an incident, the rule starts as the narrowest that covers it. */
 export function openAllowDialog(onAdded, incident = null) {
@@ -26,6 +28,7 @@ export function openAllowDialog(onAdded, incident = null) {
       add,
       h("h2", { id: "allow-title" }, "Allow traffic"),
       h("p.note", "A flow that matches every field given is still counted, but raises no incident."),
+      incident && !incident.source && h("p.warning", NO_SOURCE),
       h(
         "div.pairs",
         field("Source address or network", input("source", incident?.source, any)),
@@ -34,7 +37,8 @@ export function openAllowDialog(onAdded, incident = null) {
         field("Class", nameChooser("class", incident?.label, loadedModels().then(attackClasses))),
       ),
       field("Note", input("note", null, { placeholder: "Why this traffic is harmless", spellcheck: "true" })),
-      incident && checkbox("Also close this incident", { name: "close", checked: incident.status !== "false" }),
+      incident &&
+        checkbox("Also close this incident", { name: "close", checked: incident.status !== "false" }),
       h(
         "div.actions",
         button("Cancel", () => dialog.close()),

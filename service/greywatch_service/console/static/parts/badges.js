@@ -33,6 +33,6 @@ export const status = (value) => h("span.status", { "data-status": value }, STAT
 /** `tone` is good, bad or idle. */
 export const state = (tone, text) => h("span.state", { "data-tone": tone }, text);
 
-export const timestamp = (time) => h("time", { datetime: time, title: time }, localTime(time));
+export const timestamp = (time, text = localTime(time)) => h("time", { datetime: time, title: time }, text);
 
 export const absent = (text = "none") => h("span.faint", text);

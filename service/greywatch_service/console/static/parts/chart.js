@@ -1,4 +1,4 @@
-// Counts over time as stacked bars. The pointer or the arrow keys pick a bar, whose values the legend then shows.
+// Counts over time as stacked bars. The pointer or the arrow keys pick a bar, and the legend shows it.
 
 import { h } from "../dom.js";
 import { compact, localTime, number, sum } from "../format.js";
@@ -10,8 +10,8 @@ const DAY_MINUTES = 1440;
 const share = (part) => `${(100 * part).toFixed(3)}%`;
 
 /**
- * `series` are {name, colour, values}, with a value for each of `times`, in milliseconds. `picked` is one of those or null,
- * and `onPick` is told the next.
+ * `series` are {name, colour, values}, with a value for each of `times`, which are in milliseconds.
+ * `picked` is one of those or null, and `onPick` is told the next.
  */
 export function chart({ title, times, series, picked, onPick, whenEmpty }) {
   const totals = times.map((_, index) => sum(series.map(({ values }) => values[index])));
@@ -47,7 +47,11 @@ export function chart({ title, times, series, picked, onPick, whenEmpty }) {
     "svg",
     { "aria-hidden": "true" },
     h("g", levels(top), ticks(times)),
-    h("rect.cursor", { x: share(index / times.length), width: share(index < 0 ? 0 : 1 / times.length), height: "100%" }),
+    h("rect.cursor", {
+      x: share(index / times.length),
+      width: share(index < 0 ? 0 : 1 / times.length),
+      height: "100%",
+    }),
     h("g", bars(series, times.length, top)),
     !sum(totals) && h("text.void", { x: "50%", y: "30%" }, whenEmpty),
   );
@@ -57,7 +61,9 @@ export function chart({ title, times, series, picked, onPick, whenEmpty }) {
 /** To a round number whose half is whole. */
 function roundUp(value) {
   const unit = 10 ** Math.floor(Math.log10(Math.max(value, 2)));
-  return unit * [1, 2, 3, 4, 5, 6, 8, 10].find((factor) => factor * unit >= value && (factor * unit) % 2 === 0);
+  return (
+    unit * [1, 2, 3, 4, 5, 6, 8, 10].find((factor) => factor * unit >= value && (factor * unit) % 2 === 0)
+  );
 }
 
 function levels(top) {
@@ -100,6 +106,6 @@ function legend(series, index, picked) {
     series.map(({ name, colour, values }) =>
       h("li", swatched(name, colour), " ", h("b", number(index < 0 ? sum(values) : values[index]))),
     ),
-    h("li.when", index < 0 ? "In all" : localTime(picked).slice(5)),
+    h("li.when", index < 0 ? "Whole period" : localTime(picked).slice(5)),
   );
 }

@@ -72,6 +72,8 @@ export function options(choices, chosen) {
 /** A choice of any, or of one of some names that are still on their way. */
 export function nameChooser(name, chosen, names) {
   const select = h("select", { name }, options([["", "Any"]], chosen));
-  names.then((known) => patch(select, options([["", "Any"], ...known.map((one) => [one, one])], select.value)));
+  names.then((known) =>
+    patch(select, options([["", "Any"], ...known.map((one) => [one, one])], select.value)),
+  );
   return select;
 }

@@ -9,7 +9,11 @@ const TECHNIQUES = "https://attack.mitre.org/techniques/";
 
 export function headline(incident) {
   document.title = `${incident.label} incident · Greywatch`;
-  const marks = [severity(incident.severity), swatched(incident.label), incident.status && status(incident.status)];
+  const marks = [
+    severity(incident.severity),
+    swatched(incident.label),
+    incident.status && status(incident.status),
+  ];
   return h("div.headline", h("div.marks", marks), h("h1", incident.summary));
 }
 
@@ -90,7 +94,10 @@ function samples({ samples, images, flows }) {
   });
   return panel(
     "Sample flows",
-    h("p", `${samples.length} of ${number(flows)}, each with the RGB image that was judged and the confidence`),
+    h(
+      "p",
+      `${samples.length} of ${number(flows)}, each with the RGB image that was judged and the confidence`,
+    ),
     h("ol.samples", cards),
   );
 }

@@ -16,6 +16,10 @@ export function firstSteps(title) {
       "ul.steps",
       step("Watch an interface", command(`sudo greywatch sensor --interface eth0 ${service}`)),
       step("Follow a Zeek or Suricata log", command(`greywatch sensor --follow conn.log ${service}`)),
+      step(
+        "Collect NetFlow or IPFIX",
+        command(`greywatch sensor --netflow 0.0.0.0:2055 --exporter ROUTER_ADDRESS ${service}`),
+      ),
       step("Replay a capture", command(`greywatch sensor --read capture.pcap ${service}`)),
       step(
         "Or only have a look",

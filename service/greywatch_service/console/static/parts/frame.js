@@ -35,7 +35,9 @@ export function table(name, columns, rows, keyOf) {
     h(
       "tr",
       { "data-key": keyOf?.(row) },
-      columns.map(([, kind, cell]) => h("td", { class: kind }, cell(row))),
+      columns.map(([title, kind, cell]) =>
+        h("td", { class: kind, "data-title": typeof title === "string" && title }, cell(row)),
+      ),
     ),
   );
   return h("div.scroll", h("table", { "aria-label": name }, h("thead", h("tr", head)), h("tbody", body)));

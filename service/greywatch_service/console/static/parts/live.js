@@ -24,7 +24,8 @@ export function live(load, render, signal) {
     const age = latest && ` What is shown is from ${clock(latest.time)}.`;
     patch(
       element,
-      failure && h("div", { "data-key": "failure" }, problem(failure.message, age, button("Try again", refresh))),
+      failure &&
+        h("div", { "data-key": "failure" }, problem(failure.message, age, button("Try again", refresh))),
       latest ? render(latest.data) : !failure && h("p.loading", { role: "status" }, "Loading…"),
     );
   }
