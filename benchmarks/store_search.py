@@ -3,9 +3,8 @@
     python benchmarks/store_search.py [--database URL] [--incidents 1000000]
 
 A --database must be an empty one. The incidents are made in SQL, over 90 days and 20 sensors. Most are
-inbound scans, the older ones mostly closed, and one sensor was retired after the first week. Only the
-newest and the oldest have a document of full size, to keep the loading short; a search reads none but
-those of its page. Each time is that of a whole request, in this process.
+inbound scans, the older ones mostly closed, and one sensor was retired after the first week. Their
+documents are filler of a usual size, 2 GB in all. Each time is that of a whole request, in this process.
 """
 
 import argparse
@@ -78,8 +77,9 @@ SEARCHES = {
 
 # n numbers the incidents in order of time. Multiplying by a large odd number shuffles them.
 FILL = """
-WITH RECURSIVE numbers(n) AS (SELECT CAST(0 AS BIGINT) UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < :count),
-drawn AS (
+WITH RECURSIVE numbers(n) AS (
+    SELECT CAST(0 AS BIGINT) UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < :count
+), drawn AS (
     SELECT n, n * 2654435761 % 4294967291 AS lot,
         CASE WHEN n < :count / 13 THEN n % 20 ELSE 1 + n % 19 END AS sensor,
         CASE WHEN n > :count * 0.9 THEN n % 11 / 10 WHEN n % 997 = 0 THEN 3 ELSE 2 END AS status
@@ -88,13 +88,14 @@ drawn AS (
 INSERT INTO incidents (id, first_seen, kind, source, target, status, severity_rank, announced_rank, received,
     group_key, pictures, document)
 SELECT {name}, (:start + n * :seconds / :count) * 1000000, kinds.id, source.address, target.address,
-    kinds.status, 1, 1, :now, source.address, source.address,
-    CASE WHEN n < 5000 OR n > :count - 5000 THEN :document ELSE '{{"a":0}}' END
+    kinds.status, 1, 1, :now, source.address, source.address, :document
 FROM drawn
 JOIN sorts ON sorts.lot = drawn.lot % 1000
 JOIN kinds ON kinds.id = (sorts.sort * 20 + drawn.sensor) * 4 + drawn.status
-JOIN addresses AS source ON source.number = CASE WHEN from_home THEN -1 - n % {inside} ELSE drawn.lot % {outside} END
-JOIN addresses AS target ON target.number = CASE WHEN to_home THEN -1 - drawn.lot % {inside} ELSE n % {outside} END
+JOIN addresses AS source
+    ON source.number = CASE WHEN from_home THEN -1 - n % {inside} ELSE drawn.lot % {outside} END
+JOIN addresses AS target
+    ON target.number = CASE WHEN to_home THEN -1 - drawn.lot % {inside} ELSE n % {outside} END
 """
 NAMES = {"sqlite": "printf('%016x', n)", "postgresql": "lpad(to_hex(n), 16, '0')"}
 BYTES = {"sqlite": "BLOB", "postgresql": "BYTEA"}
@@ -129,7 +130,7 @@ def fill(connection, count):
         index.drop(connection)
     statement = text(FILL.format(name=NAMES[dialect], inside=INSIDERS, outside=OUTSIDERS))
     values = {"count": count, "start": START, "seconds": SECONDS, "now": int(time.time())}
-    connection.execute(statement, values | {"document": f'{{"summary":"{"x" * 2000}"}}'})
+    connection.execute(statement, values | {"document": f'{{"summary":"{"x" * 1700}"}}'})
     for index in tables.incidents.indexes:
         index.create(connection)
 

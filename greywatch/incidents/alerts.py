@@ -176,7 +176,7 @@ def _alerts(
     if turned.any():
         source, target = np.where(turned[:, None], target, source), np.where(turned[:, None], source, target)
     first = columns.integers("ts", now * SECOND)
-    seconds = np.fmin(np.fmax(columns.numbers("seconds", "duration"), 0), LONGEST_FLOW)
+    seconds = np.fmin(np.fmax(columns.numbers("seconds", "duration", "dur"), 0), LONGEST_FLOW)
     labels, packets = verdicts.labels[rows], columns.numbers("sent_packets", "src_packets")
 
     traits = _traits(columns, turned)
@@ -185,7 +185,7 @@ def _alerts(
     is_malformed = traits[Trait.FRAGMENTS] | traits[Trait.LAND]
     traits[Trait.DECISIVE] = is_dos & (is_malformed | (packets >= FLOOD_PACKETS))
     ports = [columns.integers(name, -1) for name in PORTS]
-    kinds = columns.codes("protocol", "protocol_type"), *map(columns.codes, CATEGORIES[1:])
+    kinds = columns.codes("protocol", "protocol_type", "proto"), *map(columns.codes, CATEGORIES[1:])
     logins = np.fmax(
         columns.numbers("sweep_logins_long"), columns.numbers("failed_logins", "num_failed_logins")
     )

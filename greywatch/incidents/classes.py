@@ -1,5 +1,7 @@
 """What the rules hold of each class of attack, and the other numbers worth tuning."""
 
+import re
+from functools import lru_cache
 from typing import NamedTuple
 
 QUIET_SECONDS = 900  # an incident ends after this long; a slow scan leaves a few minutes between probes
@@ -29,12 +31,19 @@ RULES = {
 }
 OTHER = ClassRule(5, 20, 0, ("medium", "medium", "high", "high"))  # the classes of a user's own bundle
 
-_KNOWN = {name.casefold(): name for name in RULES}
+# How other data sets name the same things: "DoS Hulk", "DrDoS_DNS", "PortScan", "SSH-Patator".
+_SPELLINGS = {
+    DOS: r"(?<![a-z])(d|dr)?dos(?![a-z])|flood",
+    PROBE: r"probe|scan|recon",
+    R2L: r"r2l|brute|patator|password",
+    U2R: r"u2r",
+}
 
 
+@lru_cache(1024)
 def kind_of(label: str) -> str:
-    """The class as these rules spell it: a bundle's "dos" is DoS."""
-    return _KNOWN.get(label.casefold(), label)
+    """The class whose rules a bundle's own class follows, or else itself."""
+    return next((kind for kind, words in _SPELLINGS.items() if re.search(words, label, re.I)), label)
 
 
 def rule_of(label: str) -> ClassRule:

@@ -97,9 +97,9 @@ def id_of(scope: Scope, group: Group, evidence: Evidence) -> str:
 def describe(
     name: str, scope: Scope, group: Group, evidence: Evidence, detector: "Detector | None"
 ) -> Incident:
-    scene = Scene(evidence)
+    scene = Scene(group.label, evidence)
     direction = 2 * scene.mostly(Trait.FROM_HOME) + scene.mostly(Trait.TO_HOME)
-    summary, technique = tell(group.label, scene)
+    summary, technique = tell(scene)
     shown = _shown(evidence)
     return Incident(
         id=name,

@@ -45,8 +45,8 @@ def dominant(values: Iterable[Value]) -> Value | None:
 class Scene:
     """What most of an episode's flows have in common. Each attribute is None where they differ."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
+    def __init__(self, label: str, evidence: Evidence) -> None:
+        self.label, self.evidence = label, evidence
         samples = evidence.samples
         self.source = dominant(sample.source for sample in samples)
         self.target = dominant(sample.target for sample in samples)
@@ -98,16 +98,17 @@ class Scene:
         return self.evidence.share(trait) > MOST
 
 
-def tell(label: str, scene: Scene) -> Telling:
-    teller = {PROBE: _scan, DOS: _flood, R2L: _guessing, U2R: _escalation}.get(kind_of(label))
-    sentence, technique = teller(scene) if teller else _plain(label, scene)
+def tell(scene: Scene) -> Telling:
+    teller = {PROBE: _scan, DOS: _flood, R2L: _guessing, U2R: _escalation}.get(kind_of(scene.label), _plain)
+    sentence, technique = teller(scene)
     if sentence.startswith(("about ", "an ")):  # and not an IPv6 address
         sentence = sentence[0].upper() + sentence[1:]
     return Telling(sentence, technique)
 
 
-def _plain(label: str, scene: Scene, technique: str | None = None) -> Telling:
+def _plain(scene: Scene, technique: str | None = None) -> Telling:
     flows = _counted(scene.flows, "flow")
+    label = "an attack" if scene.label.casefold() == "attack" else scene.label
     return Telling(f"{scene.who} sent {flows} judged {label} to {scene.where} {scene.lasting}", technique)
 
 
@@ -150,7 +151,7 @@ def _flood(scene: Scene) -> Telling:
         held = _counted(scene.flows, "stalled connection")
         return Telling(f"{who} tied up {scene.where} with {held} {scene.lasting}", "T1499.002")
     if scene.protocol is None and scene.flows.number < 2:
-        return _plain(DOS, scene, "T1499")
+        return _plain(scene, "T1499")
     means, technique = " with ICMP" * (scene.protocol == "icmp"), "T1498.001"
     if scene.protocol == "tcp" and scene.mostly(Trait.TALKED) and scene.mostly(Trait.ACCEPTED):
         means, technique = " with connections", "T1499.002"
@@ -162,7 +163,7 @@ def _flood(scene: Scene) -> Telling:
 def _guessing(scene: Scene) -> Telling:
     refused = scene.evidence.peak("logins")
     if not refused and scene.port_use is None:  # KDD99's R2L is any break-in from afar
-        return _plain(R2L, scene, "T1110")
+        return _plain(scene, "T1110")
     flows = _counted(scene.flows, "connection")
     act = "guessed passwords" if refused else "probably guessed passwords"
     seen = (
@@ -174,7 +175,7 @@ def _guessing(scene: Scene) -> Telling:
 
 def _escalation(scene: Scene) -> Telling:
     if not scene.mostly(Trait.ROOT):
-        return _plain(U2R, scene, "T1068")
+        return _plain(scene, "T1068")
     return Telling(f"{scene.who} got a root shell on {scene.where}", "T1068")
 
 

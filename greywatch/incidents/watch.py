@@ -36,11 +36,15 @@ ALERTS_AT_ONCE = 65_536  # filing costs less by the alert the more there are
 class Watch:
     """Takes batches in any order, from one thread at a time.
 
-    With no detector, give `add` verdicts of your own. The incidents then name no features.
+    With no detector, give `add` verdicts of your own. The incidents then name no features, and
+    `normal_class` is the harmless one.
     """
 
-    def __init__(self, detector: "Detector | None" = None, policy: Policy | None = None) -> None:
+    def __init__(
+        self, detector: "Detector | None" = None, policy: Policy | None = None, normal_class: str = "normal"
+    ) -> None:
         self.reports = 0
+        self._normal_class = detector.manifest.normal_class if detector else normal_class
         self._detector, self._policy = detector, policy or Policy()
         self._flagged: Counter[str] = Counter()
         self._suppressed: Counter[str] = Counter()
@@ -119,8 +123,7 @@ class Watch:
 
     def _flagged_part(self, batch: pa.RecordBatch, verdicts: Verdicts | None = None) -> Judged | None:
         """The records judged an attack. Of the others, only the fields that the network sees are read."""
-        detector, images = self._detector, None
-        normal_class = detector.manifest.normal_class if detector else "normal"
+        detector, normal_class, images = self._detector, self._normal_class, None
         if verdicts is not None:
             rows = np.flatnonzero(verdicts.are_attacks(normal_class))
             verdicts = verdicts[rows]

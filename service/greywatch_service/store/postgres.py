@@ -17,6 +17,7 @@ SESSION = {
     "idle_in_transaction_session_timeout": "30s",  # frees the locks of a replica that froze or was cut off
     "default_transaction_isolation": "read committed",  # so that a writer sees what the last one committed
     "jit": "off",  # compiling a query takes longer than any of ours
+    "max_parallel_workers_per_gather": "0",  # and so does starting a worker
 }
 BUSY = (psycopg.errors.LockNotAvailable, psycopg.errors.QueryCanceled, psycopg.errors.DeadlockDetected)
 

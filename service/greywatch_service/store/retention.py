@@ -36,7 +36,8 @@ class _Part(NamedTuple):
 
 
 def _of_kinds(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
-    return tables.incidents.c.kind.in_(select(tables.kinds.c.id).where(*conditions))
+    """Adding 0 keeps a planner from gathering all of these kinds to sort them by age."""
+    return (tables.incidents.c.kind + 0).in_(select(tables.kinds.c.id).where(*conditions))
 
 
 _NOT_FALSE = ~exists().where(

@@ -1,24 +1,24 @@
 """Finds the incidents that match some filters, newest first and a page at a time.
 
 The order is by `first_seen`, which holds still while an incident grows. No one index suits every filter, and
-a planner cannot know which do match, so a search first looks through the newest incidents. If those do not
-fill the page then matches are rare or old, and it goes to them by their kinds.
+a planner cannot know where the matches lie. So a search looks through the newest incidents, then through the
+newest of the wanted kinds, and last goes by address, by when the matches have proved to be few.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, model_validator
-from sqlalchemy import ColumnElement, Connection, LargeBinary, Row, bindparam, cast, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, LargeBinary, Row, bindparam, func, select, tuple_
 
 from greywatch.errors import GreywatchError
 from greywatch.incidents.addresses import span_of
 from greywatch.incidents.incident import microseconds_of
 from greywatch_service.store.database import Database
 from greywatch_service.store.incidents import Status
-from greywatch_service.store.tables import incidents, kinds
+from greywatch_service.store.tables import IN_ORDER, incidents, kinds
 
 CURSOR = re.compile(r"([0-9]{1,18})-([0-9a-f]{16})")
 LARGEST_PAGE = 1000
@@ -90,37 +90,53 @@ class _Search:
         self._spans = dict(sorted(spans.items(), key=lambda item: _width(*item[1])))
 
     def run(self) -> Sequence[Row[Any]]:
-        newest = select(incidents.c["first_seen", "id", "kind", "source", "target"]).where(*self._times)
-        newest = newest.order_by(*_newest_first(incidents.c))
+        """Each try has all the matches back to some time, so the first that fills the page is right."""
         if not (self._facets or self._spans):
-            return self._first(newest.limit(self._count).subquery().c, [])
+            return self._first(self._newest(self._count), [])
         numbers = self._connection.scalars(select(kinds.c.id).where(*self._facets)).all()
-        if not numbers:
-            return []
-        wanted = bindparam("kinds", numbers, expanding=True, literal_execute=True)
-        columns = newest.limit(NEWEST).subquery().c
-        within = [columns[end].between(*span) for end, span in self._spans.items()]
-        found = self._first(columns, [columns.kind.in_(wanted), *within])
-        if len(found) == self._count:
-            return found
-        narrowing = self._by_address() if self._spans else self._by_time()
-        return self._first(incidents.c, [incidents.c.kind.in_(wanted), *narrowing, *self._times])
+        found: Sequence[Row[Any]] = []
+        for columns, conditions in self._tries() if numbers else ():
+            wanted = columns.kind.in_(bindparam("kinds", numbers, expanding=True, literal_execute=True))
+            found = self._first(columns, [wanted, *conditions])
+            if len(found) == self._count:
+                break
+        return found
 
-    def _by_address(self) -> Conditions:
-        """The narrower network chooses the index. SQLite uses none for a column that is cast."""
-        (narrow, span), *wide = self._spans.items()
-        others = (cast(incidents.c[end], LargeBinary).between(*span) for end, span in wide)
-        return [incidents.c[narrow].between(*span), *others]
+    def _tries(self) -> Iterator[tuple[Any, Conditions]]:
+        newest = self._newest(NEWEST)
+        yield newest, self._within(newest, self._spans)
+        floor = self._floor() if self._facets else None
+        if not self._spans:
+            yield incidents.c, self._since(floor)
+            return
+        if floor is not None:
+            lower = select(func.min(self._newest(NEWEST, incidents.c.first_seen <= floor).first_seen))
+            since = self._since(self._connection.scalar(lower))
+            yield incidents.c, [*since, *self._within(incidents.c, self._spans)]
+        narrower, *wider = self._spans
+        indexed = incidents.c[narrower].between(*self._spans[narrower])
+        yield incidents.c, [indexed, *self._within(incidents.c, wider), *self._times]
 
-    def _by_time(self) -> Conditions:
-        """The page reaches no further back than any one kind takes to fill it."""
+    def _newest(self, count: int, *conditions: ColumnElement[bool]) -> Any:
+        query = select(incidents.c["first_seen", "id", "kind", "source", "target"])
+        query = query.where(IN_ORDER, *self._times, *conditions).order_by(*_newest_first(incidents.c))
+        return query.limit(count).subquery().c
+
+    def _floor(self) -> int | None:
+        """The latest time since which some one of the kinds has a page of incidents."""
         own = select(incidents.c.first_seen).where(incidents.c.kind == kinds.c.id, *self._times)
         last = own.order_by(*_newest_first(incidents.c)).limit(1).offset(self._count - 1).scalar_subquery()
-        floor = self._connection.scalar(select(func.max(last)).select_from(kinds).where(*self._facets))
-        return [] if floor is None else [incidents.c.first_seen >= floor]
+        return self._connection.scalar(select(func.max(last)).select_from(kinds).where(*self._facets))
+
+    def _since(self, floor: int | None) -> Conditions:
+        return self._times if floor is None else [incidents.c.first_seen >= floor, *self._times]
+
+    def _within(self, columns: Any, ends: Iterable[str]) -> Conditions:
+        """Of a copy, so that a planner does not choose its index by these."""
+        return [func.substr(columns[end], 1, type_=LargeBinary).between(*self._spans[end]) for end in ends]
 
     def _first(self, columns: Any, conditions: Conditions) -> Sequence[Row[Any]]:
-        # Adding 0 keeps a planner from walking all incidents in order, in the hope of early matches.
+        # Adding 0 keeps a planner from choosing its index for the order rather than for the conditions.
         query = select(columns.first_seen, columns.id).where(*conditions)
         query = query.order_by((columns.first_seen + 0).desc(), columns.id.desc())
         return self._connection.execute(query.limit(self._count)).all()

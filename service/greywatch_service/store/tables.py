@@ -20,6 +20,9 @@ from sqlalchemy import (
 metadata = MetaData()
 
 UNANNOUNCED = text("severity_rank > announced_rank")
+# True of every incident. Only a query that says it may use the index of all incidents in order, which a
+# planner would otherwise walk in the hope of early matches.
+IN_ORDER = text("id <> ''")
 
 
 class Name(TypeDecorator[str]):
@@ -116,13 +119,23 @@ incidents = Table(
     Column("status", String, nullable=False),
     Column("severity_rank", Integer, nullable=False),  # 1 for low to 4 for critical
     Column("announced_rank", Integer, nullable=False),  # the highest that the outputs have told of
-    Column("received", BigInteger, nullable=False, index=True),  # when it last grew or was triaged
+    Column("received", BigInteger, nullable=False),  # when it last grew or was triaged
     Column("group_key", LargeBinary, nullable=False),
     Column("pictures", LargeBinary, nullable=False),  # a MessagePack list
     Column("document", Text, nullable=False),  # an `Incident` as JSON
     # Each has every column that a search tests, so that only the rows of the page are read.
-    Index("ix_incidents_order", "first_seen", "id", "kind", "source", "target"),
-    Index("ix_incidents_kind", "kind", "first_seen", "id"),
+    Index(
+        "ix_incidents_order",
+        "first_seen",
+        "id",
+        "kind",
+        "source",
+        "target",
+        sqlite_where=IN_ORDER,
+        postgresql_where=IN_ORDER,
+    ),
+    Index("ix_incidents_received", "received", "kind", "id"),
+    Index("ix_incidents_kind", "kind", "first_seen", "id", "source", "target"),
     Index("ix_incidents_source", "kind", "source", "target", "first_seen", "id"),
     Index("ix_incidents_target", "kind", "target", "source", "first_seen", "id"),
     Index(

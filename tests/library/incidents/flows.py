@@ -51,8 +51,8 @@ def judged(flows, classes=CLASSES):
     return batch, Verdicts(classes, labels, confidence, np.eye(len(classes), dtype=np.float32)[labels])
 
 
-def watched(*batches, policy=None, classes=CLASSES):
-    watch = Watch(policy=policy)
+def watched(*batches, policy=None, classes=CLASSES, normal_class="normal"):
+    watch = Watch(policy=policy, normal_class=normal_class)
     for flows in batches:
         watch.add(*judged(flows, classes))
         _ = watch.flagged  # files this batch now, apart from the next

@@ -19,12 +19,12 @@ PASSWORD = "pa55-of-the-tests"
 QUICK = ("fsync=off", "unix_socket_directories=", "listen_addresses=127.0.0.1")
 
 
-def until(holds, seconds=120):
+def until(holds, seconds=120, pause=0.05):
     """Waits for a condition, and gives its value."""
     deadline = time.monotonic() + seconds
     while not (value := holds()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
@@ -42,12 +42,17 @@ class Server:
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             nobody = pwd.getpwnam("nobody")
             self._user |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+        self.own(folder)
         (folder / "password").write_text(PASSWORD)
         (folder / "password").chmod(0o644)
         command = [programs / "initdb", "data", "-U", "greywatch", "--pwfile=password", "--auth=password"]
         command += ["--no-sync", "--encoding=UTF8", "--locale=C"]
         subprocess.run(command, check=True, capture_output=True, **self._user)
+
+    def own(self, folder):
+        """Gives a folder to the server's user."""
+        folder.mkdir(exist_ok=True)
+        os.chown(folder, self._user.get("user", -1), self._user.get("group", -1))
 
     def url(self, name):
         return f"postgresql://greywatch:{PASSWORD}@127.0.0.1:{self.port}/{name}"

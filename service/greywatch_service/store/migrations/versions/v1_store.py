@@ -70,13 +70,21 @@ def upgrade() -> None:
         Column("status", String, nullable=False),
         Column("severity_rank", Integer, nullable=False),
         Column("announced_rank", Integer, nullable=False),
-        Column("received", BigInteger, nullable=False, index=True),
+        Column("received", BigInteger, nullable=False),
         Column("group_key", LargeBinary, nullable=False),
         Column("pictures", LargeBinary, nullable=False),
         Column("document", Text, nullable=False),
     )
-    op.create_index("ix_incidents_kind", "incidents", ["kind", "first_seen", "id"])
-    op.create_index("ix_incidents_order", "incidents", ["first_seen", "id", "kind", "source", "target"])
+    op.create_index("ix_incidents_kind", "incidents", ["kind", "first_seen", "id", "source", "target"])
+    every = text("id <> ''")
+    op.create_index(
+        "ix_incidents_order",
+        "incidents",
+        ["first_seen", "id", "kind", "source", "target"],
+        sqlite_where=every,
+        postgresql_where=every,
+    )
+    op.create_index("ix_incidents_received", "incidents", ["received", "kind", "id"])
     op.create_index("ix_incidents_source", "incidents", ["kind", "source", "target", "first_seen", "id"])
     op.create_index("ix_incidents_target", "incidents", ["kind", "target", "source", "first_seen", "id"])
     due = text("severity_rank > announced_rank")
