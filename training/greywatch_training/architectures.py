@@ -35,7 +35,7 @@ def fit_model(examples: Examples, recipe: Recipe, device: str, checkpoints: Chec
 
 def _fit_classic(examples: Examples, recipe: Recipe) -> Model:
     encoder, levels = fit_levels(examples, by_distance=recipe.arch is not Arch.xgboost)
-    description = {
+    description: dict[str, Any] = {
         "kind": recipe.arch.value,
         "input_form": "levels",
         "runtimes": ("onnx",),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from greywatch import kdd99, live, unsw
 from greywatch.records.columns import match_columns
 from greywatch.records.rules import fold
-from greywatch.schema import Schema
+from greywatch.schema import Field, Schema
 from greywatch_training import kdd99_labels
 
 
@@ -20,12 +20,18 @@ class DataSet(NamedTuple):
     # Changes to the VGG16's recipe. They were chosen on the training file alone, by benchmarks/recipes.py.
     settings: Mapping[str, Any] = {}
 
+    @property
+    def columns(self) -> list[str | Field]:
+        return [*self.schema.fields, *self.marks]
+
 
 UNSW = DataSet(
     "UNSW-NB15",
     unsw.SCHEMA,
     unsw.CLASSES,
     settings={
+        "min_features": 32,
+        "max_features": 36,
         "teacher": True,
         "passes": 60,
         "count_repeats": True,
@@ -52,11 +58,7 @@ UNSW_ROWS = {"train": 175_341, "test": 82_332}
 
 
 def recognise(columns: list[str]) -> DataSet | None:
-    for known in KNOWN:
-        wanted = (*known.schema.fields, *known.marks)
-        if len(match_columns(columns, wanted)) == len(wanted):
-            return known
-    return None
+    return next((k for k in KNOWN if len(match_columns(columns, k.columns)) == len(k.columns)), None)
 
 
 def class_of(label: str) -> str | None:

@@ -31,7 +31,7 @@ def evaluate(detector: Detector, table: LabelledTable, images: Images | None = N
     """An Elman network is scored in the order that it was trained in, with its accuracy in each order."""
     truth, classes = truth_of(table, detector.classes)
     images = detector.images(table.columns) if images is None else images
-    trained = detector.manifest.recipe.get("order") if detector.recurrent else Order.file
+    trained = detector.manifest.recipe["order"] if detector.recurrent else Order.file
     by_order = {
         order: _judged(detector, images, order) for order in (Order if detector.recurrent else [Order.file])
     }
@@ -72,7 +72,7 @@ def roc_auc(is_attack: NDArray[np.bool_], suspicion: NDArray[np.float64]) -> flo
     """The chance that an attack is more suspect than a normal record. A tie counts half."""
     _, levels = np.unique(suspicion, return_inverse=True)
     attacks, normals = np.bincount(levels, is_attack), np.bincount(levels, ~is_attack)
-    return _rate(attacks @ (np.cumsum(normals) - normals / 2), attacks.sum() * normals.sum())
+    return _rate(float(attacks @ (np.cumsum(normals) - normals / 2)), attacks.sum() * normals.sum())
 
 
 def calibration(confidence: NDArray[np.float32], right: NDArray[np.bool_]) -> dict[str, Any]:

@@ -175,7 +175,7 @@ def _joined(tables: list[pa.Table], paths: Sequence[Path]) -> pa.Table:
         return tables[0]
     names = [name for name in tables[0].column_names[:-1] if name.strip()]
     known = datasets.recognise(names)
-    wanted = (*known.schema.fields, *known.marks) if known else names
+    wanted = known.columns if known else names
     places = [match_columns(table.column_names[:-1], wanted) for table in tables]
     for found, path in zip(places, paths, strict=True):
         if absent := [name for name in (known.schema.names if known else names) if name not in found]:

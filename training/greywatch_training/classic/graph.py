@@ -19,7 +19,7 @@ class Graph:
     def __init__(self, tables: EncoderTables) -> None:
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
-        shape = ["records", tables.side, tables.side, 3]
+        shape: list[str | int] = ["records", tables.side, tables.side, 3]
         self._inputs = [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, shape)]
         self._outputs: list[str] = []
         flat = self.add("Flatten", self.add("Cast", INPUT, to=TensorProto.FLOAT))

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 STYLE: Any = {
-    "axes.prop_cycle": matplotlib.cycler(color=["#2563a8", "#d9730d", "#2e8b57", "#a23b72", "#6b6b6b"]),
+    "axes.prop_cycle": "cycler(color=['#2563a8', '#d9730d', '#2e8b57'])",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.grid": True,
