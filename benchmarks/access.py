@@ -6,10 +6,10 @@ python benchmarks/access.py
 import json
 import secrets
 import statistics
+import subprocess
 import tempfile
 import time
 import timeit
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from greywatch.bundle import load_manifest
 from greywatch_service.access import Gate
 from greywatch_service.settings import Settings
 from greywatch_service.tokens import Tokens, load_tokens
-from service import load, running
+from service import HERE, LOAD_CORE, running
 
 CALLS = 100_000
 LOAD_SECONDS = 8
@@ -38,17 +38,29 @@ def gate_microseconds(tokens, token):
 
 
 def under_load(url, bodies, connections, asks):
-    """wrk's result, and the milliseconds that each ask took meanwhile. One failed request ends the run."""
+    """wrk's result, and the milliseconds that each ask took meanwhile."""
+    command = [
+        "taskset",
+        "-c",
+        LOAD_CORE,
+        "wrk",
+        "-t1",
+        f"-c{connections}",
+        f"-d{LOAD_SECONDS}s",
+        "--timeout=60s",
+    ]
+    command += ["-s", HERE / "post.lua", f"{url}/classify", "--", bodies, "application/json"]
     times = {ask: [] for ask in asks}
-    with ThreadPoolExecutor(1) as thread, httpx.Client(base_url=url, timeout=60) as client:
-        loading = thread.submit(load, url, bodies, "application/json", connections, LOAD_SECONDS)
-        while not loading.done():
+    with (
+        httpx.Client(base_url=url, timeout=60) as client,
+        subprocess.Popen(command, stdout=subprocess.PIPE) as wrk,
+    ):
+        while wrk.poll() is None:
             for ask in asks:
-                times[ask].append(
-                    client.request(*ask.split()).raise_for_status().elapsed.total_seconds() * 1e3
-                )
+                response = client.request(*ask.split(), headers={"Connection": "close"}).raise_for_status()
+                times[ask].append(response.elapsed.total_seconds() * 1e3)
             time.sleep(0.1)
-    return loading.result(), times
+        return json.loads(wrk.stdout.readlines()[-1]), times
 
 
 def main():
@@ -75,7 +87,7 @@ def main():
                     (taken,) = times.values()
                     print(
                         f"  {len(taken)} reloads, median {statistics.median(taken):.0f} ms; "
-                        f"none of {result['rate'] * LOAD_SECONDS:,.0f} requests failed"
+                        f"{result['errors']} of {result['rate'] * LOAD_SECONDS:,.0f} requests failed"
                     )
 
 

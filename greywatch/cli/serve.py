@@ -38,7 +38,7 @@ def serve(
         int, setting("--workers", None, "Processes; up to one a core.", min=1)
     ] = Settings.workers,
     stop_delay: Annotated[
-        float, setting("--stop-delay", "S", "How long to serve on, not ready, after SIGTERM.", min=0)
+        int, setting("--stop-delay", "S", "How long to serve on, not ready, after SIGTERM.", min=0)
     ] = Settings.stop_delay,
     data_dir: Annotated[
         Path | None, setting("--data-dir", None, "Holds the database and made tokens.")

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 # Up to these sizes the work takes a few milliseconds at most, and stays on the event loop.
 INLINE_BYTES = 1 << 20
 INLINE_RESULTS = 4096
+# Once the queue holds this much, all but small bodies take turns to be read.
+CROWDED_BYTES, SMALL_BYTES = 8 << 20, 16 << 10
 
 MAX_EXPLAINED = 10_000  # records in a request; each may cost a run of the network for every field
 
@@ -56,6 +58,7 @@ class ClassifyEndpoint:
         # One thread, so that only one large body is unpacked at a time, however many are waiting.
         self._thread = ThreadPoolExecutor(1, "bodies")
         self._explaining = ThreadPoolExecutor(1, "explain")  # apart, so that it holds up no plain request
+        self._turn = asyncio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.perf_counter()
@@ -119,6 +122,8 @@ class ClassifyEndpoint:
         decompressor = bodies.decompressor_of(headers.get(b"content-encoding", b"").decode("latin-1"))
         body = await ticket.receive(receive, int(headers.get(b"content-length", 0)))
         if decompressor is None and len(body) <= INLINE_BYTES and bodies.is_json(body, form):
+            if len(body) > SMALL_BYTES and self._intake.queued > CROWDED_BYTES:
+                await self._take_turn()
             return model, bodies.read_small_json(body, model.detector, self._intake)
 
         def read() -> tuple[ServedModel, bodies.Upload]:
@@ -128,6 +133,11 @@ class ClassifyEndpoint:
             return chosen, bodies.read(content, form, chosen.detector, self._intake)
 
         return await asyncio.wrap_future(self._thread.submit(read))
+
+    async def _take_turn(self) -> None:
+        """Lets one request through for each round of the event loop, so that a probe waits for few."""
+        async with self._turn:
+            await asyncio.sleep(0)
 
     async def _refuse(self, send: Send, refusal: Refusal) -> None:
         self._metrics.count_refusal(refusal.reason)

@@ -19,23 +19,24 @@ log = logging.getLogger(__name__)
 
 def run_service(settings: Settings, signals: Signals) -> None:
     """Returns when told to stop. A bad setting, bundle or database is an error before anything is served."""
+    listen(settings).close()  # a mistyped address must fail before tokens are made for it
+    tokens = load_tokens(settings)
+    start_daemon_logging([*settings.secrets, *tokens.secrets])
+    if settings.workers > 1:
+        with listen(settings) as listener:
+            supervise(settings, tokens, listener, signals, partial(_announce, settings, tokens, listener))
+        return
+
+    def poll(server: Server) -> None:
+        if signals.stop.requests:
+            server.should_exit = True
+        elif signals.take_reload():
+            server.reload_models()
+
+    with signals.stop.interruptible():
+        app = create_app(settings, tokens=tokens)
     with listen(settings) as listener:
-        tokens = load_tokens(settings)
-        start_daemon_logging([*settings.secrets, *tokens.secrets])
-        announce = partial(_announce, settings, tokens, listener)
-        if settings.workers > 1:
-            supervise(settings, tokens, listener, signals, announce)
-            return
-
-        def poll(server: Server) -> None:
-            if signals.stop.requests:
-                server.should_exit = True
-            elif signals.take_reload():
-                server.reload_models()
-
-        with signals.stop.interruptible():
-            app = create_app(settings, tokens=tokens)
-        Server(app, settings, announce, poll).run([listener])
+        Server(app, settings, partial(_announce, settings, tokens, listener), poll).run([listener])
 
 
 def _announce(settings: Settings, tokens: Tokens, listener: socket.socket) -> None:
@@ -49,7 +50,9 @@ def _announce(settings: Settings, tokens: Tokens, listener: socket.socket) -> No
         if settings.database and not settings.database.startswith("sqlite"):
             log.warning("Replicas that do not share that folder make other tokens; give them all the same.")
     if tokens and tokens.unheld:
-        log.warning("No token has the role %s, so nobody has.", " or ".join(sorted(tokens.unheld)))
+        log.warning(
+            "No token was given for the role %s, so nobody has it.", " or ".join(sorted(tokens.unheld))
+        )
     if not is_local and not settings.tls_cert:
         log.warning("Tokens cross the network unencrypted; use --tls-cert, or a proxy that has TLS.")
     if not tokens and not is_loopback(urlsplit(settings.public_url or "//localhost").hostname or ""):

@@ -14,6 +14,7 @@ from greywatch.schema import Field
 from greywatch_service.access import roles_for
 from greywatch_service.answers import Answer
 from greywatch_service.refusals import Reason
+from greywatch_service.store.incidents import Page
 from greywatch_service.tokens import Role
 
 Json = dict[str, Any]
@@ -58,9 +59,25 @@ def serve(app: FastAPI, detectors: Callable[[], list[Detector]]) -> None:
     @app.get("/openapi.json", include_in_schema=False)
     async def describe(request: Request) -> JSONResponse:
         document = copy.deepcopy(app.openapi())
+        _add_answers(document)
         _add_classify(document, detectors() if Role.read in request.auth else [])
         _add_access(document)
         return JSONResponse(document)
+
+
+def _add_answers(document: Json) -> None:
+    """The answers that msgspec writes, and errors as they really are: a sentence, not FastAPI's list."""
+    _, written = msgspec.json.schema_components([Answer, Page], ref_template=_ref("{name}")["$ref"])
+    schemas = document["components"]["schemas"]
+    schemas.update(written, Refusal=REFUSAL)
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    document["paths"]["/incidents"]["get"]["responses"]["200"]["content"]["application/json"]["schema"] = (
+        _ref("Page")
+    )
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            if operation["responses"].get("422", {}).get("description") == "Validation Error":
+                operation["responses"]["422"] = refused("A parameter or the body is not valid.")
 
 
 def _add_access(document: Json) -> None:
@@ -80,10 +97,9 @@ def _add_access(document: Json) -> None:
 
 
 def _add_classify(document: Json, detectors: list[Detector]) -> None:
-    (answer,), schemas = msgspec.json.schema_components([Answer], ref_template="#/components/schemas/{name}")
     records = {f"Record{number or ''}": _record(detector) for number, detector in enumerate(detectors)}
     records = records or {"Record": {"type": "object", "description": "The read token shows its fields."}}
-    document["components"]["schemas"].update(schemas, Refusal=REFUSAL, **records)
+    document["components"]["schemas"].update(records)
     operation = {
         "summary": "Label flow records",
         "description": 'One record, an array, or `{"records": [...]}`. A refused request counts nothing.',
@@ -98,7 +114,7 @@ def _add_classify(document: Json, detectors: list[Detector]) -> None:
         "responses": {
             "200": {
                 "description": "The verdicts; as an Arrow stream when Accept asks for one.",
-                "content": {"application/json": {"schema": answer}, ipc.MEDIA_TYPE: BINARY},
+                "content": {"application/json": {"schema": _ref("Answer")}, ipc.MEDIA_TYPE: BINARY},
             },
             **{str(reason.value): refused(text) for reason, text in REFUSALS.items()},
         },

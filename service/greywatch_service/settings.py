@@ -16,7 +16,7 @@ class Settings:
     models: tuple[str, ...] = ()  # empty for all the shipped ones
     device: str = "auto"
     workers: int = 1
-    stop_delay: float = 0.0  # seconds of serving, while not ready, after a signal to stop
+    stop_delay: int = 0  # seconds of serving, while not ready, after a signal to stop
     public_url: str | None = None  # where people reach the console, for links in notices
 
     home_nets: tuple[str, ...] = ()  # empty for the private ranges and each sensor's own addresses

@@ -32,7 +32,7 @@ def test_incidents_appear_as_of_now_and_ctrl_c_leaves_nothing(environment, tmp_p
             printed = [demo.stdout.readline() for _ in range(2)]
             with httpx.Client(base_url=url, trust_env=False) as client:
                 incidents = client.get("/incidents").json()["incidents"]
-                assert client.get("/docs").status_code == 200
+                assert [client.get(page).status_code for page in ("/", "/docs")] == [200, 200]
                 assert (
                     'greywatch_alerts_total{class="Probe",model="live"} 0.0'
                     not in client.get("/metrics").text

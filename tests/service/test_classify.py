@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 
 import pandas as pd
 import pyarrow as pa
@@ -173,3 +174,11 @@ def test_the_docs_page_stands_alone_and_its_examples_work(client):
 
 def test_the_probes_answer(client):
     assert [client.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
+
+
+def test_every_reference_in_the_openapi_document_resolves_and_errors_are_sentences(client):
+    response = client.get("/openapi.json")
+    referred = set(re.findall(r'"#/components/schemas/(\w+)"', response.text))
+    assert {"Answer", "Page", "Refusal"} <= referred <= set(response.json()["components"]["schemas"])
+    invalid = response.json()["paths"]["/incidents"]["get"]["responses"]["422"]
+    assert invalid["content"]["application/json"]["schema"] == {"$ref": "#/components/schemas/Refusal"}

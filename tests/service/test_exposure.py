@@ -1,5 +1,6 @@
 """The service as a real process, reached through TLS, a proxy, a browser and raw sockets."""
 
+import os
 import shutil
 import socket
 import ssl
@@ -16,7 +17,9 @@ from greywatch.errors import GreywatchError
 from greywatch.tls import server_context
 from greywatch_sensor.shipping.batches import Batcher
 from greywatch_sensor.shipping.client import Client, Outcome
+from greywatch_sensor.shipping.heartbeat import Heartbeat
 from greywatch_sensor.shipping.link import Link
+from greywatch_sensor.shipping.spool import Spool
 from greywatch_service import server
 from greywatch_service.settings import Settings
 from tests.sensor.shipping.mock_service import wait_until
@@ -92,6 +95,23 @@ def test_a_sensor_delivers_only_with_the_right_authority_certificate_and_token(s
         log = process.stderr.read()
     assert "refused a request from 127.0.0.1" in log
     assert TOKEN not in log and TOKEN[::-1] not in log and "Traceback" not in log
+
+
+def test_the_service_learns_of_a_gap_from_a_sensors_heartbeat(in_thread, tmp_path):
+    with in_thread(send_token=TOKEN, read_token=TOKEN) as address:
+        url = "http://{}:{}".format(*address)
+        with (
+            closing(Spool(tmp_path / "spool", 1)) as spool,
+            closing(Client(Link(url, token=TOKEN))) as client,
+        ):
+            (spool.folder / "listening").touch()
+            os.utime(spool.folder / "listening", (1_700_000_000,) * 2)
+            with Heartbeat(client, spool, "edge", True, lambda: (700, 3)):
+                wait_until(lambda: not (spool.folder / "gaps").exists())
+                listed = httpx.get(f"{url}/sensors", headers={"Authorization": f"Bearer {TOKEN}"}, timeout=30)
+    (sensor,) = listed.json()["sensors"]
+    assert (sensor["name"], sensor["packets"], sensor["drops"]) == ("edge", 700, 3)
+    assert [gap["from"][:19] for gap in sensor["gaps"]] == ["2023-11-14T22:13:20"]
 
 
 def test_bad_tls_files_are_named(pem):

@@ -1,5 +1,6 @@
 """Reloading the models, and stopping."""
 
+import asyncio
 import gc
 import json
 import os
@@ -19,6 +20,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from greywatch.bundle import load_bundle, save_bundle
+from greywatch_service import bodies
 from greywatch_service.app import create_app
 from greywatch_service.settings import Settings
 from greywatch_service.store.database import Database
@@ -228,3 +230,29 @@ def test_readiness_follows_the_store(client, metric, monkeypatch):
     answer = client.get("/readyz")
     assert (answer.status_code, answer.json()) == (503, {"detail": "the disk is full"})
     assert (metric(client, "greywatch_ready"), client.get("/healthz").status_code) == (0, 200)
+
+
+def test_a_probe_does_not_wait_for_a_crowd_of_bodies_to_be_read(make_app, examples, monkeypatch):
+    body = json.dumps([examples["DoS"]] * 20).encode().ljust(500_000)
+    read, arrived, everybody = [], [], asyncio.Event()
+    monkeypatch.setattr(
+        bodies, "read_small_json", lambda *given, real=bodies.read_small_json: read.append(1) or real(*given)
+    )
+
+    async def held():
+        yield body
+        arrived.append(1)
+        await everybody.wait()
+
+    async def scenario():
+        client = httpx.AsyncClient(transport=httpx.ASGITransport(make_app()), base_url="http://127.0.0.1")
+        crowd = [asyncio.create_task(client.post("/classify", content=held())) for _ in range(40)]
+        while len(arrived) < len(crowd):
+            await asyncio.sleep(0)
+        everybody.set()
+        await asyncio.sleep(0)
+        assert (await client.get("/healthz")).status_code == 200
+        assert len(read) < 10
+        assert {response.status_code for response in await asyncio.gather(*crowd)} == {200}
+
+    asyncio.run(scenario())
