@@ -2,20 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection, select, update
 
 from greywatch.incidents.incident import Incident
 from greywatch_service.outputs import notices, outbox, tables
 from greywatch_service.outputs.metrics import OutboxMetrics
-from greywatch_service.outputs.notices import Notice
+from greywatch_service.outputs.notices import Kind, Notice
 from greywatch_service.outputs.pacing import Lane
 from greywatch_service.outputs.receiver import Receiver
 from greywatch_service.outputs.settings import console_url
 from greywatch_service.settings import MB, Settings
 from greywatch_service.store.database import Database
+from greywatch_service.store.incidents import decode
 from greywatch_service.store.tables import UNANNOUNCED, incidents
 
 HOLD_SECONDS = 5  # an incident's next few batches may merge it, withdraw it or change its class
@@ -53,7 +53,7 @@ class Announcer:
             lanes = _lanes(connection)
             receivers = outbox.register(connection, self._own, now)
             taken = _take(connection, ripe[:ANNOUNCED_AT_ONCE])
-            every = [self._notice(row, now) for row in taken] if receivers else []
+            every = [notices.of_incident(*one, now, self._console) for one in taken] if receivers else []
             paced = list(self._paced(lanes, every, now))
             dropped: Counter[str] = Counter()
             for name, is_log in receivers.items():
@@ -66,11 +66,6 @@ class Announcer:
         for name, count in (+dropped).items():
             self._metrics.overflowed(name, count)
         return len(ripe) > ANNOUNCED_AT_ONCE
-
-    def _notice(self, row: Row[Any], now: float) -> Notice:
-        incident = msgspec.json.decode(row.document, type=Incident)
-        kind: notices.Kind = "escalation" if row.announced_rank else "incident"
-        return notices.of_incident(incident, kind, now, self._console)
 
     def _paced(self, lanes: dict[str, Lane], every: list[Notice], now: float) -> Iterator[Notice]:
         for notice in every:
@@ -86,7 +81,7 @@ def _lanes(connection: Connection) -> dict[str, Lane]:
     return {row.severity: msgspec.json.decode(row.state, type=Lane) for row in rows}
 
 
-def _take(connection: Connection, ids: list[str]) -> list[Row[Any]]:
+def _take(connection: Connection, ids: list[str]) -> list[tuple[Incident, Kind]]:
     """Those that no other worker has announced meanwhile, which it marks as announced."""
     query = select(incidents.c.id, incidents.c.announced_rank, incidents.c.document)
     query = query.where(incidents.c.id.in_(ids), UNANNOUNCED)
@@ -94,4 +89,4 @@ def _take(connection: Connection, ids: list[str]) -> list[Row[Any]]:
     rows = list(connection.execute(query))
     taken = incidents.c.id.in_([row.id for row in rows])
     connection.execute(update(incidents).where(taken).values(announced_rank=incidents.c.severity_rank))
-    return rows
+    return [(decode(row.document), "escalation" if row.announced_rank else "incident") for row in rows]

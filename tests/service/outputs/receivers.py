@@ -14,6 +14,15 @@ from tests.library.incidents import flows as made
 SECRET = "T0PSECRET-path"
 NOW = 1_700_000_100.0  # 2023-11-14T22:15:00Z
 
+# Of the incident that `notice_of` makes by default.
+FACTS = {
+    "class": "Probe",
+    "direction": "internal",
+    "source": "10.0.0.7",
+    "target": "192.168.1.4",
+    "technique": "T1046",
+}
+
 
 class Hook(ThreadingHTTPServer):
     """Gives its `answers`, each a status and headers, and then 200. It stalls while `open` is clear."""

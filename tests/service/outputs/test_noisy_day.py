@@ -1,5 +1,6 @@
 """A day of 5,000 inbound scanners and one outbound scan, as packets, through the shipped model."""
 
+import csv
 import json
 import random
 import struct
@@ -68,8 +69,9 @@ def test_replayed_in_seconds(serving, greywatch, capture, hook, tmp_path):
     log = tmp_path / "eve.json"
     with serving("--model", "live", "--webhook", hook.url, "--eve-log", log) as (_, url):
         assert greywatch("sensor", "--read", capture, "--url", url, "--metrics", "off").returncode == 0
-        last = httpx.get(f"{url}/incidents?limit=1", trust_env=False).json()["incidents"][0]["id"]
-        until(lambda: last in log.read_text() and hook.accepted)
+        listing = httpx.get(f"{url}/incidents.csv", timeout=60, trust_env=False).text.lstrip("\ufeff")
+        stored = {row["id"] for row in csv.DictReader(listing.splitlines())}
+        until(lambda: hook.accepted and stored <= {incident["id"] for incident in logged(log)})
     check(hook, log)
 
 

@@ -12,7 +12,7 @@ import pytest
 from greywatch.errors import GreywatchError
 from greywatch_service.outputs.receiver import DeliveryError
 from greywatch_service.outputs.syslog import Syslog
-from tests.service.outputs.receivers import notice_of
+from tests.service.outputs.receivers import FACTS, notice_of
 from tests.service.store.postgres import free_port, until
 
 RSYSLOG = shutil.which("rsyslogd", path="/usr/sbin:/usr/bin")
@@ -50,11 +50,7 @@ def test_a_message_is_one_line_of_rfc_5424_in_which_a_name_stays_a_value(notice)
         "severity": "high",
         "summary": "10.0.0.7 tried 100 ports on 192.168.1.4 in under a second; none was seen open",
         "incident": notice.incident.id,
-        "class": "Probe",
-        "direction": "internal",
-        "source": "10.0.0.7",
-        "target": "192.168.1.4",
-        "technique": "T1046",
+        **FACTS,
         "sensor": r'a" severity="low\n<0>1 - - - - - - forged\x00\x1b[2J é',
         "url": f"https://ids.example.org/#/incidents/{notice.incident.id}",
     }

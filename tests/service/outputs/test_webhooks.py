@@ -16,7 +16,7 @@ from greywatch_service.outputs.receiver import DeliveryError
 from greywatch_service.outputs.settings import console_url, receivers_of
 from greywatch_service.outputs.webhooks import Webhook
 from greywatch_service.settings import Settings
-from tests.service.outputs.receivers import SECRET, digest_of, notice_of
+from tests.service.outputs.receivers import FACTS, SECRET, digest_of, notice_of
 from tests.service.store.postgres import free_port, until
 
 ALERTMANAGER = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
@@ -98,11 +98,7 @@ def test_alertmanager_routes_even_a_late_notice_as_firing(tmp_path, hook, notice
     assert alerts["GreywatchIncident"]["labels"] == {
         "severity": "high",
         "incident": notice.incident.id,
-        "class": "Probe",
-        "direction": "internal",
-        "source": "10.0.0.7",
-        "target": "192.168.1.4",
-        "technique": "T1046",
+        **FACTS,
         "sensor": MARKUP.replace("\n", r"\n"),
     }
     summary = "1 low-severity incident since 2023-11-14 21:15 UTC: 1 Probe"
