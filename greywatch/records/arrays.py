@@ -13,11 +13,17 @@ from numpy.typing import NDArray
 
 def to_numpy(column: pa.Array, dtype: type[np.generic], null: float = 0) -> NDArray[Any]:
     """A column of numbers or booleans as `dtype`, with `null` wherever it has no value."""
-    cast = column.cast(pa.from_numpy_dtype(dtype), safe=False)
+    kind = pa.from_numpy_dtype(dtype)
+    cast = column if column.type == kind else column.cast(kind, safe=False)
     if not len(cast):
         return np.empty(0, dtype)
     values = np.frombuffer(cast.buffers()[1], dtype, cast.offset + len(cast))[cast.offset :]
     return np.where(to_numpy(cast.is_valid(), np.uint8), values, dtype(null)) if cast.null_count else values
+
+
+def finite(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """With NaN in place of each infinity."""
+    return np.where(np.isinf(values), np.nan, values)
 
 
 def value_of(cell: pa.Scalar) -> Any:

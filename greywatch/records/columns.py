@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from greywatch.encoding import Values
 from greywatch.errors import FormatError, RecordError
-from greywatch.records.arrays import from_numpy, to_numpy, value_of
+from greywatch.records.arrays import finite, from_numpy, to_numpy, value_of
 from greywatch.records.context import checked_context
 from greywatch.records.notes import ADDRESSES, NOTES
 from greywatch.records.rules import (
@@ -124,7 +124,7 @@ class ContextReader:
                 values = _numbers(note, column) if vocabulary is None else _codes(note, column, vocabulary)
             except RecordError:
                 values = np.full(len(column), np.nan)
-            context[note.name] = from_numpy(values)
+            context[note.name] = from_numpy(finite(values))
         return pa.record_batch(context)
 
 
@@ -174,7 +174,7 @@ class ColumnChecker:
         faults = []
         for place in np.flatnonzero(~sound).tolist():
             if takes_infinity(self._fields[place]):
-                values[place, np.isinf(values[place])] = np.nan
+                values[place] = finite(values[place])
                 continue
             wrong = self._wrong(place, values[place], batch.column(self._columns[place]))
             if wrong.any():

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from greywatch.errors import FormatError, RecordError
-from greywatch.records.arrays import from_numpy
+from greywatch.records.arrays import finite, from_numpy
 from greywatch.records.columns import match_columns
 from greywatch.records.context import checked_context
 from greywatch.records.notes import ADDRESSES, NOTES
@@ -149,7 +149,7 @@ class JsonDecoder:
             matrix = np.frombuffer(b"".join(starmap(self._pack, numbers)))
         values[:, self._number_places] = matrix.reshape(len(decoded), len(self._number_places))
         if self._open:
-            values[:, self._open] = np.where(np.isinf(values[:, self._open]), np.nan, values[:, self._open])
+            values[:, self._open] = finite(values[:, self._open])
         for field, getter, place in self._categories:
             codes = list(map(self._rules.vocabularies[field.name].__getitem__, map(getter, decoded)))
             filled = place is not None and not field.nullable
@@ -178,7 +178,7 @@ class JsonDecoder:
             for name, vocabulary in self._notes.items():
                 values = map(attrgetter(self._attributes[name]), decoded)
                 codes = values if vocabulary is None else map(vocabulary.__getitem__, values)
-                context[name] = from_numpy(np.array(list(codes), np.float64))  # None becomes NaN
+                context[name] = from_numpy(finite(np.array(list(codes), np.float64)))  # None becomes NaN
         return pa.record_batch(context)
 
     @cached_property

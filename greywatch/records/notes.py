@@ -6,7 +6,7 @@ The reader adds them to the context of records that have addresses, as floats: a
 
 from msgspec.structs import replace
 
-from greywatch import kdd99, live
+from greywatch import kdd99, live, unsw
 from greywatch.schema import Field
 
 ADDRESSES = ("src_ip", "dst_ip")
@@ -24,4 +24,6 @@ NOTES = (
     *live.SCHEMA.select(("sweep_logins_long", "service_logins_long")),
     *kdd99.SCHEMA.select(("duration", "flag", "land", "wrong_fragment", "num_failed_logins", "root_shell")),
     replace(kdd99.SCHEMA.select(("protocol_type",))[0], values=live.PROTOCOLS),
+    *unsw.SCHEMA.select(("dur",)),
+    replace(unsw.SCHEMA.select(("proto",))[0], values=live.PROTOCOLS),
 )

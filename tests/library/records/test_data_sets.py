@@ -51,6 +51,7 @@ def test_unsw_needs_no_header_whatever_its_ports_and_blanks():
     np.testing.assert_equal(values, [[1, 66, 3, np.nan]] * 4)
     assert context["dst_port"].to_pylist() == [49320, None, 53, None]
     assert context["src_ip"].to_pylist() == ["10.0.0.1"] * 4
+    assert context["proto"].to_pylist() == [2] * 4  # udp, after tcp
     assert context["ts"][0].as_py() == datetime(2015, 1, 22, 11, 50, 14, tzinfo=UTC)
     assert table(content).column_names == list(unsw.RAW_COLUMNS)
 
