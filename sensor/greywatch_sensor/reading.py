@@ -126,18 +126,18 @@ class Reading:
             yield self._exported()
 
     def _exported(self) -> Iterator[pa.RecordBatch]:
-        if len(flows := self._collector.flows()):
+        for flows in self._collector.flows():
             self._export_remarks.release()
-            if not self._lacking:
-                return self._flow_meter(NETFLOW).feed(flows)
-            self.damage = self.damage or self._cannot_supply(NETFLOW)
-        return iter(())
+            if self._lacking:
+                self.damage = self.damage or self._cannot_supply(NETFLOW)
+            else:
+                yield from self._flow_meter(NETFLOW).feed(flows)
 
     def _read_log(self, source: Source, kind: Kind) -> Iterator[Iterator[pa.RecordBatch]]:
         if self._lacking:
             raise self._cannot_supply(kind)
         remarks = Remarks(held=True)
-        for flows in self._each(logs.flows_in(source, kind, self._counters, remarks)):
+        for flows in self._each(logs.flows_in(source, kind, self._counters, remarks, logs.BLOCK_BYTES)):
             if len(flows):
                 remarks.release()
                 yield self._flow_meter(kind).feed(flows)
@@ -158,7 +158,9 @@ class Reading:
             and self._meter.counters()["packets"]
             and not self.damage
         ):
-            cause = self._export_remarks.first or "it has no flow record"
+            cause = (
+                f"{self._export_remarks.first or 'it has no flow record'}; --exports ignore reads its packets"
+            )
             self.damage = FormatError(f"the capture holds no usable NetFlow or IPFIX export: {cause}")
 
     def _cannot_supply(self, kind: Kind) -> FormatError:

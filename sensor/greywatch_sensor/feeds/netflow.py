@@ -73,4 +73,5 @@ class NetflowFeed(Feed):
     def _take(self) -> Iterator[pa.RecordBatch]:
         for datagram, address, port in self._listener.take(_BYTES_AT_ONCE):
             self._collector.add(datagram, address, port)
-        return self._meter.feed(self._collector.flows())
+        for flows in self._collector.flows():
+            yield from self._meter.feed(flows)

@@ -75,17 +75,14 @@ class Cells:
 
     def time(self, name: str) -> Array:
         """Nanoseconds since the epoch, from seconds, milliseconds or ISO 8601. With no zone it is UTC."""
-        column = self.text(name)
-        times = np.full(len(self), ABSENT)
-        if column.type == pa.string():
-            for pattern, kind in _FORMS_OF_TIME:
-                if (times == ABSENT).any() and (dates := _matching(column, pattern)).null_count < len(self):
-                    times = np.maximum(times, to_numpy(_cast(dates, kind).view(pa.int64()), np.int64, ABSENT))
-        if (times == ABSENT).any():
-            values, _ = self._numbers(name)
-            values = np.where(values >= _MILLISECONDS, values / 1000, values)
-            is_number = (values >= 0) & (values < _MILLISECONDS / 20)
-            times = np.where(is_number, _nanoseconds(np.where(is_number, values, 0)), times)
+        values, is_set = self._numbers(name)
+        values = np.where(values >= _MILLISECONDS, values / 1000, values)
+        is_number = (values >= 0) & (values < LATEST / SECOND)
+        times = np.where(is_number, _nanoseconds(np.where(is_number, values, 0)), ABSENT)
+        for pattern, kind in _FORMS_OF_TIME:
+            if (is_set & (times == ABSENT)).any() and (column := self.text(name)).type == pa.string():
+                dates = _cast(_matching(column, pattern), kind).view(pa.int64())
+                times = np.maximum(times, to_numpy(dates, np.int64, ABSENT))
         self._refuse_cells(name, (times < 0) | (times > LATEST - _LONGEST * SECOND), "a time")
         return times
 
@@ -102,6 +99,7 @@ class Cells:
         """NaN where a cell is none, and which are set."""
         column = self.text(name)
         try:
+            column[:1].cast(pa.float64())  # Arrow would word an error for every cell
             numbers = column.cast(pa.float64())
         except _UNREAD:
             numbers = _cast(_matching(column, _NUMBER), pa.float64())

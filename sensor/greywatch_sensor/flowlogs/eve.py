@@ -38,8 +38,7 @@ class Eve:
     def cells(lines: Lines) -> Iterator[Cells]:
         is_other = ~lines.matching(r'"event_type"\s*:\s*"flow"')
         is_other[is_other] = lines.only(is_other).matching(r'^\{.*"event_type"\s*:\s*"\w+".*\}$')
-        if not is_other.all():
-            yield json_cells(lines.only(~is_other), _FIELDS)
+        yield from json_cells(lines.only(~is_other), _FIELDS)
 
     @staticmethod
     def flows(cells: Cells) -> Array:

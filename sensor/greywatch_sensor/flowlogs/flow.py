@@ -39,10 +39,10 @@ FLOW = np.dtype(
         ("src_witness", _WITNESS),  # who told of each side, and up to when
         ("dst_witness", _WITNESS),
         ("round", np.int32),  # in which it arrived
+        ("rate", np.int32),  # one packet in so many was sampled, and the counts are of those; 0 if all were
         ("stage", np.int8),
         ("flagless", np.bool_),  # the source gives no TCP flags
         ("uncounted", np.bool_),  # nor packets, so their number is the least that the rest implies
-        ("sampled", np.bool_),
     ],
     align=True,
 )

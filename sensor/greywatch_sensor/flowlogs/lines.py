@@ -1,6 +1,6 @@
 """Cuts a log into lines, and lines of TSV or JSON into columns. A line that cannot be cut spoils no other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ from greywatch_sensor.jit import Array
 Path = tuple[str, ...]  # of keys, to a value in nested JSON objects
 
 _PADDING = " \r\n\0"  # a log that was truncated under its writer starts with NULs
+_FEW = 1024  # lines that are decoded one by one for the sake of a bad one
+_NOT_JSON = "it is not a whole JSON object"
 
 
 class Lines(NamedTuple):
@@ -73,26 +75,39 @@ def tsv_cells(lines: Lines, separator: str, names: Sequence[str], wanted: Sequen
     return cells
 
 
-def json_cells(lines: Lines, fields: Mapping[str, tuple[Path, pa.DataType]]) -> Cells:
-    """`fields` gives each column's place and usual type. Lines that differ from that are read as text."""
-    columns = _read_typed(lines, fields)
-    if columns is not None:
-        return Cells(lines.numbers, columns)
+def refused(lines: Lines, problem: str) -> Cells:
+    cells = Cells(lines.numbers, {})
+    cells.refuse(~cells.bad, problem)
+    return cells
+
+
+def json_cells(lines: Lines, fields: Mapping[str, tuple[Path, pa.DataType]]) -> Iterator[Cells]:
+    """`fields` gives each column's place and usual type. Arrow refuses all lines if one differs."""
+    is_whole = lines.starting("{") & mask_of(pc.ends_with(lines.text, "}"))
+    yield refused(lines.only(~is_whole), _NOT_JSON)
+    if not len(lines := lines.only(is_whole)):
+        return
+    if (columns := _read_typed(lines, fields)) is not None:
+        yield Cells(lines.numbers, columns)
+        return
+    for start in range(0, len(lines), _FEW):
+        few = lines.part(start, start + _FEW)
+        columns = _read_typed(few, fields)
+        yield _read_as_text(few, fields) if columns is None else Cells(few.numbers, columns)
+
+
+def _read_as_text(lines: Lines, fields: Mapping[str, tuple[Path, pa.DataType]]) -> Cells:
     documents = [_decoded(line) for line in lines.text.view(pa.binary()).to_pylist()]
     columns = {
         name: from_strings([_text_at(path, document) for document in documents])
         for name, (path, _) in fields.items()
     }
     cells = Cells(lines.numbers, columns)
-    cells.refuse(
-        np.array([not isinstance(document, dict) for document in documents]), "it is not a JSON object"
-    )
+    cells.refuse(np.array([document is None for document in documents]), _NOT_JSON)
     return cells
 
 
 def _read_typed(lines: Lines, fields: Mapping[str, tuple[Path, pa.DataType]]) -> dict[str, pa.Array] | None:
-    if not (lines.starting("{") & mask_of(pc.ends_with(lines.text, "}"))).all():
-        return None
     _, offsets, data = lines.text.buffers()
     bounds = np.frombuffer(offsets, np.int32)[lines.text.offset :]
     text = data[bounds[0] : bounds[len(lines)]]

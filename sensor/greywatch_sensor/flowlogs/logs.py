@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from greywatch_sensor.sources import Source
 
 BLOCK_BYTES = 2 << 20
 COUNTERS = ("lines", "bad_lines")
+
+_LINES_AT_ONCE = 1 << 15
 
 log = logging.getLogger(__name__)
 
@@ -49,15 +52,17 @@ class LogReader:
         lines = split_lines(block.removeprefix(BOM), self.lines)
         self.lines += block.count(b"\n")
         self._counters["lines"] += len(lines)
-        parts = [np.zeros(0, FLOW)]
-        for cells in self._format.cells(lines) if len(lines) else ():
-            flows = self._format.flows(cells)
-            parts.append(kept(flows, ~cells.bad))
-            self.usable += len(parts[-1])
+        parts, problems = [np.zeros(0, FLOW)], []
+        pieces = (lines.part(start, start + _LINES_AT_ONCE) for start in range(0, len(lines), _LINES_AT_ONCE))
+        for cells in chain.from_iterable(map(self._format.cells, pieces)):
+            if not cells.bad.all():
+                parts.append(kept(self._format.flows(cells), ~cells.bad))
+                self.usable += len(parts[-1])
             self._counters["bad_lines"] += int(cells.bad.sum())
-            for number, problem in sorted(cells.problems):
-                self.first_problem = self.first_problem or f"line {number:,}: {problem}"
-                self._remarks.add(f"{self.name}: skipped line {number:,}: {problem}")
+            problems += cells.problems
+        for number, problem in sorted(problems):
+            self.first_problem = self.first_problem or f"line {number:,}: {problem}"
+            self._remarks.add(f"{self.name}: skipped line {number:,}: {problem}")
         return parts[1] if len(parts) == 2 else joined(parts)
 
 
@@ -70,7 +75,7 @@ def whole_lines(data: bytes) -> tuple[bytes, int]:
 
 
 def flows_in(
-    source: Source, kind: Kind, counters: Counter[str], remarks: Remarks, block_bytes: int = BLOCK_BYTES
+    source: Source, kind: Kind, counters: Counter[str], remarks: Remarks, block_bytes: int
 ) -> Iterator[Array]:
     """A file with no usable line is an error, and so is damage to its compression."""
     reader, rest = LogReader(source.name, kind, counters, remarks), np.zeros(0, np.uint8)

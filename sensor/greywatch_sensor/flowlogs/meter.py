@@ -15,6 +15,7 @@ from greywatch_sensor.flowlogs.flow import (
     FLOW,
     GONE,
     GROWN,
+    MAX_AMOUNT,
     MINUTE,
     REPORTED,
     WAITING,
@@ -176,13 +177,21 @@ class FlowMeter:
         reports["behind"] = (times - np.where(is_first, reports["first"], reports["last"])) // MILLISECOND
 
         batch = self._recorder.records(reports, self._finals_only)
-        uncounted = flows["uncounted"][rows[is_final] if self._finals_only else rows]
-        return _without_packets(batch, uncounted) if uncounted.any() else batch
+        shown = rows[is_final] if self._finals_only else rows
+        return (
+            _with_packets(batch, flows, shown)
+            if (flows["uncounted"][shown] | flows["rate"][shown]).any()
+            else batch
+        )
 
 
-def _without_packets(batch: pa.RecordBatch, rows: Array) -> pa.RecordBatch:
-    valid = pa.py_buffer(np.packbits(~rows, bitorder="little"))
-    for name in ("src_packets", "dst_packets"):
-        column = pa.Array.from_buffers(batch[name].type, len(batch), [valid, batch[name].buffers()[1]])
-        batch = batch.set_column(batch.schema.get_field_index(name), name, column)
+def _with_packets(batch: pa.RecordBatch, flows: Array, rows: Array) -> pa.RecordBatch:
+    """With the whole estimate of a sampled flow's packets, and null where the source does not count them."""
+    valid = pa.py_buffer(np.packbits(~flows["uncounted"][rows], bitorder="little"))
+    for end in ("src", "dst"):
+        packets = flows["connection"][end]["packets"][rows] * flows["rate"][rows].clip(1).astype(float)
+        column = pa.Array.from_buffers(
+            pa.int64(), len(rows), [valid, pa.py_buffer(packets.clip(0, MAX_AMOUNT).astype(np.int64))]
+        )
+        batch = batch.set_column(batch.schema.get_field_index(f"{end}_packets"), f"{end}_packets", column)
     return batch

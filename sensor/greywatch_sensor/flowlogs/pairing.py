@@ -73,10 +73,13 @@ def _sides(flow: Row, piece: Row) -> tuple[tuple[Row, Row, Row, Row], tuple[Row,
 
 
 @inline
-def _is_copy(side: Row, witness: Row, other: Row, first: int) -> bool:
-    """Whether that time is already told of, as when a flow passes two exporters."""
-    slack = -_JITTER if other.exporter == witness.exporter else _JITTER
-    return bool(side.packets and first < witness.last + slack)
+def _overlaps(side: Row, witness: Row, more: Row, other: Row, piece: Row) -> bool:
+    """Whether a side's time is already told of, as when a flow passes two exporters or interfaces."""
+    if other.exporter != witness.exporter:
+        return bool(side.packets and piece.connection.first < witness.last + _JITTER)
+    is_alike = more.packets == side.packets and more.ip_bytes == side.ip_bytes and not piece.rate
+    is_twin = is_alike and abs(piece.connection.last - witness.last) < _JITTER
+    return bool(side.packets and (is_twin or piece.connection.first < witness.last - _JITTER))
 
 
 @inline
@@ -87,7 +90,7 @@ def _belongs(flow: Row, piece: Row) -> bool:
     if piece.stage or silence > (AFTER_SEGMENT if is_session else AFTER_DATAGRAM):
         return False
     for side, witness, more, other in _sides(flow, piece):
-        if not more.packets or _is_copy(side, witness, other, new.first):
+        if not more.packets or _overlaps(side, witness, more, other, piece):
             continue
         if flow.stage == ENDED and (more.flags & SYN or more.bytes):
             return False
@@ -108,9 +111,11 @@ def _absorb(flow: Row, piece: Row) -> bool:
     """False if it told nothing new."""
     old, new, grew = flow.connection, piece.connection, False
     for side, witness, more, other in _sides(flow, piece):
-        if more.packets and not (
-            _is_copy(side, witness, other, new.first) and new.last + _JITTER > old.first
-        ):
+        is_earlier = new.last + _JITTER <= old.first
+        goes_on = (
+            other.exporter == witness.exporter and new.last >= witness.last + _JITTER
+        )  # some repeat the start
+        if more.packets and (is_earlier or goes_on or not _overlaps(side, witness, more, other, piece)):
             side.packets = min(side.packets + more.packets, MAX_AMOUNT)
             side.bytes = min(side.bytes + more.bytes, MAX_AMOUNT)
             side.ip_bytes = min(side.ip_bytes + more.ip_bytes, MAX_AMOUNT)
@@ -122,7 +127,7 @@ def _absorb(flow: Row, piece: Row) -> bool:
         old.first, old.last = min(old.first, new.first), max(old.last, new.last)
         flow.flagless &= piece.flagless
         flow.uncounted |= piece.uncounted
-        flow.sampled |= piece.sampled
+        flow.rate = max(flow.rate, piece.rate)
         if flow.stage == REPORTED:
             flow.stage = GROWN
     return grew

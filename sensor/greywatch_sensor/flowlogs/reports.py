@@ -1,11 +1,13 @@
 """Makes of a flow record the report that the connection table would have made of its packets."""
 
+import numpy as np
+
 from greywatch_sensor.connections import is_established, state_of
 from greywatch_sensor.decode.network import counterpart_of
-from greywatch_sensor.flowlogs.flow import WAITING
+from greywatch_sensor.flowlogs.flow import MAX_AMOUNT, WAITING
 from greywatch_sensor.jit import Array, Row, inline, jit
 from greywatch_sensor.machine import copy
-from greywatch_sensor.packets import ACK, FIN, ICMP, PSH, RST, SYN, TCP, UDP, is_group, is_icmp
+from greywatch_sensor.packets import ACK, FIN, PSH, RST, SYN, TCP, UDP, is_group, is_icmp
 from greywatch_sensor.tracking.entry import is_reply
 
 _FLAGS = 0x3F  # without those of ECN
@@ -28,9 +30,12 @@ def make_reports(
                 _read_unions(report)
             # A sample holds stray packets of sessions, and seldom their handshakes.
             report.established = is_established(report) or (
-                flow.sampled and (report.src.acked or report.dst.acked)
+                flow.rate > 0 and (report.src.acked or report.dst.acked)
             )
         report.state = state_of(report)
+        if flow.rate:
+            _scale(report.src, flow.rate)
+            _scale(report.dst, flow.rate)
         flow.connection.new_packets = 0
 
 
@@ -54,10 +59,8 @@ def _dst_spoke_first(connection: Row, ranks: Array) -> bool:
     """By the flags, then the ports, and last the times, which an exporter may give both sides alike."""
     if is_icmp(connection.protocol):
         kind = connection.icmp_type + 0
-        query = counterpart_of(connection.protocol, kind)
-        return bool(0 <= query < kind and (query > 0 or connection.protocol != ICMP)) or (
-            kind == 0 and query > 0
-        )
+        other = counterpart_of(connection.protocol, kind)
+        return other > 0 and (kind == 0 or kind > other)  # a reply has its query's type plus one, or 0
     src, dst = _initiative(connection.src), _initiative(connection.dst)
     if src == dst:
         src, dst = -ranks[connection.src_port], -ranks[connection.dst_port]
@@ -95,8 +98,18 @@ def _turn(flow: Row, spare: Row) -> None:
     copy(now.dst, spare.src)
     src, dst = flow.src_witness, flow.dst_witness
     src.exporter, src.last, dst.exporter, dst.last = dst.exporter, dst.last, src.exporter, src.last
-    if is_icmp(now.protocol):
-        now.icmp_type = counterpart_of(now.protocol, now.icmp_type + 0)
+    counterpart = counterpart_of(now.protocol, now.icmp_type + 0)
+    if is_icmp(now.protocol) and counterpart >= 0:
+        now.icmp_type = counterpart
+
+
+@inline
+def _scale(side: Row, rate: int) -> None:
+    """The first packet sampled stands for itself alone, or every DNS lookup would be a burst of `rate`."""
+    factor = (max(side.packets - 1.0, 0.0) * rate + 1) / max(side.packets, 1)
+    side.packets = min(np.rint(side.packets * factor), MAX_AMOUNT)
+    side.bytes = min(np.rint(side.bytes * factor), MAX_AMOUNT)
+    side.ip_bytes = min(np.rint(side.ip_bytes * factor), MAX_AMOUNT)
 
 
 @inline

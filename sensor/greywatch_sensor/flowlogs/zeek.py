@@ -13,7 +13,7 @@ from greywatch.records.arrays import from_numpy, from_strings
 from greywatch_sensor.addresses import bytes_of
 from greywatch_sensor.flowlogs.cells import ABSENT, Cells
 from greywatch_sensor.flowlogs.flow import FLOW, fewest_packets, header_bytes, payload_of
-from greywatch_sensor.flowlogs.lines import Lines, json_cells, tsv_cells
+from greywatch_sensor.flowlogs.lines import Lines, json_cells, refused, tsv_cells
 from greywatch_sensor.jit import Array, jit
 from greywatch_sensor.packets import ACK, FIN, ICMP, ICMPV6, IPV4_MAPPED, PSH, RST, SYN, TCP, UDP
 
@@ -92,10 +92,8 @@ class Zeek:
     def _tsv(self, lines: Lines) -> Cells:
         header = self.header
         if not header.fields or not {"conn_state", "history"} & set(header.fields):
-            cells = Cells(lines.numbers, {})
             problem = f"it is from Zeek's {header.path[:40]!r} log, with no conn_state or history"
-            cells.refuse(~cells.bad, problem if header.fields else "no #fields line comes before it")
-            return cells
+            return refused(lines, problem if header.fields else "no #fields line comes before it")
         cells = tsv_cells(lines, header.separator, header.fields, _TEXTS + _NUMBERS)
         cells.unset = ["", header.unset_field, header.empty_field]
         return cells
@@ -114,7 +112,7 @@ class Zeek:
                 kinds = dict.fromkeys(_TEXTS, pa.string()) | dict.fromkeys(_NUMBERS, pa.float64())
                 if re.search(r'"ts"\s*:\s*"', part.line(0)):
                     kinds["ts"] = pa.string()
-                yield json_cells(
+                yield from json_cells(
                     part, {name: ((name.replace(".", scope),), kind) for name, kind in kinds.items()}
                 )
 

@@ -2,12 +2,13 @@
 
 import struct
 from collections import Counter, OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from greywatch_sensor.flowlogs.flow import FLOW, MINUTE
+from greywatch_sensor.flowlogs.flow import MINUTE
 from greywatch_sensor.jit import Array
 from greywatch_sensor.netflow.fields import ABSENT, read_sets
 from greywatch_sensor.netflow.records import CONTEXT, flows_of, rates_of
@@ -27,6 +28,7 @@ MAX_PENDING_BYTES = 16 << 20  # of data sets whose template has not come
 PENDING_TIME = 60 * MINUTE  # twice the longest that exporters go by default between templates
 COUNTERS = ("datagrams", "bad_datagrams", "sets_without_template", "unusable_records")
 
+_RECORDS_AT_ONCE = 1 << 15
 _MAX_OPTIONS = 256  # records read of one set
 _SET_COST = 512  # bytes that Python takes to hold one
 _HEADERS = {5: struct.Struct(">2xHIII4xHH"), 9: struct.Struct(">4xII4xI"), 10: struct.Struct(">2xHI4xI")}
@@ -97,31 +99,13 @@ class Collector:
             self._counters["bad_datagrams"] += 1
             self._remarks.add(f"a bad datagram from {address}: {error}")
 
-    def flows(self) -> Array:
+    def flows(self) -> Iterator[Array]:
         """Those of the datagrams added since the last call."""
         ready, self._ready = self._ready, []
-        if not ready:
-            return np.zeros(0, FLOW)
-        table, counts = read_sets([(template, data.body) for template, data in ready])
-        exporters = {
-            exporter: place for place, exporter in enumerate({data.exporter: 0 for _, data in ready})
-        }
-        senders = np.repeat([exporters[data.exporter] for _, data in ready], counts)
-        names = list(exporters)
-        context = np.array(
-            [
-                (hash(data.exporter), data.exported, data.uptime, template.clock, data.rate, 0)
-                for template, data in ready
-            ],
-            CONTEXT,
-        ).repeat(counts)
-        context["has_flags"] = self._have_flags(names, senders, table)
-        context["rate"] = np.where(context["rate"] > 0, context["rate"], self._rates(names, senders, table))
-        if (context["uptime"] == ABSENT).any():
-            context["uptime"] = self._uptimes(names, senders, table, context, counts)
-        flows = flows_of(table, context)
-        self._counters["unusable_records"] += len(table) - len(flows)
-        return flows
+        groups = np.cumsum([len(data.body) // template.least for template, data in ready]) // _RECORDS_AT_ONCE
+        for start, stop in pairwise([*np.flatnonzero(np.diff(groups, prepend=-1)), len(ready)]):
+            if len(flows := self._flows(ready[start:stop])):
+                yield flows
 
     def give_up(self) -> None:
         """Count the sets that still wait for a template."""
@@ -224,6 +208,28 @@ class Collector:
                 self._facts.put(boot, ("boot", data.exporter))
             if rate:
                 self._facts.put(rate, *_rate_keys(data.exporter, sampler))
+
+    def _flows(self, ready: list[tuple[Template, _Set]]) -> Array:
+        table, counts = read_sets([(template, data.body) for template, data in ready])
+        exporters = {
+            exporter: place for place, exporter in enumerate({data.exporter: 0 for _, data in ready})
+        }
+        senders = np.repeat([exporters[data.exporter] for _, data in ready], counts)
+        names = list(exporters)
+        context = np.array(
+            [
+                (hash(data.exporter), data.exported, data.uptime, template.clock, data.rate, 0)
+                for template, data in ready
+            ],
+            CONTEXT,
+        ).repeat(counts)
+        context["has_flags"] = self._have_flags(names, senders, table)
+        context["rate"] = np.where(context["rate"] > 0, context["rate"], self._rates(names, senders, table))
+        if (context["uptime"] == ABSENT).any():
+            context["uptime"] = self._uptimes(names, senders, table, context, counts)
+        flows = flows_of(table, context)
+        self._counters["unusable_records"] += len(table) - len(flows)
+        return flows
 
     def _have_flags(self, exporters: list[Exporter], senders: Array, table: Array) -> Array:
         """Some exporters have the field and always leave it zero."""

@@ -93,11 +93,12 @@ def _read_ends(columns: Array, connections: Array) -> None:
     has_ports, is_icmp = np.isin(protocol, (TCP, UDP)), np.isin(protocol, (ICMP, ICMPV6))
     src_port, dst_port = columns[Column.SRC_PORT].clip(0), columns[Column.DST_PORT].clip(0)
     connections["src_port"], connections["dst_port"] = src_port * has_ports, dst_port * has_ports
-    # With no field of their own, the type and code stand in the destination port.
+    # With no field of their own, the type and code stand in a port.
+    in_source = np.where(src_port > 0xFF, src_port, src_port << 8)
     apart = columns[Column.ICMP_TYPE].clip(0) << 8 | columns[Column.ICMP_CODE].clip(0)
     message = np.where(columns[Column.ICMP] > 0, columns[Column.ICMP], apart)
     is_stated = (columns[Column.ICMP] != ABSENT) | (columns[Column.ICMP_TYPE] != ABSENT)
-    message = np.where(is_stated, message, dst_port) * is_icmp
+    message = np.where(is_stated, message, np.where(dst_port > 0, dst_port, in_source)) * is_icmp
     connections["icmp_type"], connections["icmp_code"] = message >> 8, message & 0xFF
 
 
@@ -105,7 +106,7 @@ def _read_amounts(columns: Array, context: Array, flows: Array) -> None:
     connections = flows["connection"]
     headers, is_tcp, rate = header_bytes(connections), connections["protocol"] == TCP, context["rate"]
     flows["flagless"] = is_tcp & ((columns[Column.FLAGS] == ABSENT) | (context["has_flags"] == 0))
-    flows["uncounted"], flows["sampled"] = columns[Column.PACKETS] == ABSENT, rate > 1
+    flows["uncounted"], flows["rate"] = columns[Column.PACKETS] == ABSENT, rate * (rate > 1)
     for side, wanted in (
         (connections["src"], [Column.PACKETS, Column.BYTES, Column.FLAGS, Column.PAYLOAD]),
         (
@@ -120,7 +121,3 @@ def _read_amounts(columns: Array, context: Array, flows: Array) -> None:
         )
         side["ip_bytes"] = np.where(size == ABSENT, payload.clip(0) + headers * side["packets"], size)
         side["bytes"] = np.where(payload == ABSENT, payload_of(connections, side, headers), payload)
-        if flows["sampled"].any():
-            factor = ((side["packets"] - 1) * rate.astype(float) + 1).clip(0) / side["packets"].clip(1)
-            for name in ("packets", "bytes", "ip_bytes"):
-                side[name] = np.rint(side[name] * factor).clip(0, MAX_AMOUNT)

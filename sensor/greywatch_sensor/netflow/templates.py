@@ -1,8 +1,9 @@
 """What a template says of its records, as a plan that compiled code follows."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import IntEnum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -162,9 +163,10 @@ V5 = plan(
 )
 
 
-def templates_in(body: bytes, version: int, is_options: bool) -> Iterator[tuple[int, Template]]:
+@lru_cache(16)  # exporters repeat theirs, some in every datagram
+def templates_in(body: bytes, version: int, is_options: bool) -> list[tuple[int, Template]]:
     """The templates of one set, with their ids."""
-    at = 0
+    at, templates = 0, []
     try:
         while len(body) - at >= 4 and any(body[at : at + 4]):  # the rest is padding
             number, count = struct.unpack_from(">HH", body, at)
@@ -185,6 +187,7 @@ def templates_in(body: bytes, version: int, is_options: bool) -> Iterator[tuple[
                     (enterprise,), at = struct.unpack_from(">I", body, at), at + 4
                     element = (_ENTERPRISE - element) * (enterprise == _REVERSE)
                 fields.append((element * (place >= scopes), size))
-            yield number, plan(fields, is_options)
+            templates.append((number, plan(fields, is_options)))
     except struct.error:
         raise MalformedError("a template runs past its set") from None
+    return templates

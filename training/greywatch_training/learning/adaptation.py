@@ -27,8 +27,9 @@ from greywatch_training.learning.sorting import Sorted, split_incidents
 from greywatch_training.network.export import export
 from greywatch_training.network.fitting import fit_network
 from greywatch_training.network.sizes import learning_rate_of
-from greywatch_training.pipeline import CARD, REPORT
+from greywatch_training.pipeline import CARD
 from greywatch_training.recipe import Recipe, Schedule
+from greywatch_training.report.page import REPORT
 from greywatch_training.summaries import model_card
 
 RATE_SHARE = 1 / 20  # of the learning rate that trains a network of this size from nothing
@@ -103,7 +104,7 @@ def _check_writable(out: Path) -> None:
 
 
 def _recipe(start: Bundle, lesson: Lesson) -> Recipe:
-    manifest = start.manifest
+    manifest, _ = start.manifest, start.architecture  # which only a VGG16 has
     if not (set(manifest.mask) <= set(live.SCHEMA.names) and set(kdd99.CLASSES) <= set(manifest.classes)):
         raise GreywatchError(
             f'the model "{start.name}" cannot learn a network: it must read `live` records and have the '

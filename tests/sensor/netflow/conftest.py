@@ -1,0 +1,3 @@
+from tests.sensor.flowlogs.conftest import files
+
+__all__ = ["files"]
