@@ -153,7 +153,8 @@ class _Columns:
         return self._codes[names]
 
     def among(self, name: str, *values: str) -> Mask:
-        return reduce(or_, (self.codes(name) == VALUES[name].index(value) + 1 for value in values))
+        masks: list[Mask] = [self.codes(name) == VALUES[name].index(value) + 1 for value in values]
+        return reduce(or_, masks)
 
     def addresses(self, name: str) -> Words:
         if name not in self._columns:

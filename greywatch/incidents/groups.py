@@ -91,6 +91,8 @@ def assign(cells: Cells) -> dict[Place, Group]:
 
 def _leaders(cells: Cells) -> dict[Place, Place]:
     """For cells that look like the misjudged part of a busier one in another class, that busier one."""
+    if len({place.label for place in cells}) < 2:
+        return {}
     by_ends = defaultdict(list)
     for place in cells:
         by_ends[place.source, place.target].append(place)
@@ -129,7 +131,7 @@ def _own_groups(cells: Cells) -> dict[Place, Group]:
             groups[place] = _pool(place)
         else:
             groups[place] = Group(place.label, place.inside, False, place.source)
-    for sizes in (NETWORK, REGION):
+    for sizes in (NETWORK, REGION) if len(groups) >= CROWD else ():
         _join_neighbours(groups, cells, sizes)
     return groups
 

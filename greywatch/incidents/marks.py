@@ -1,4 +1,4 @@
-"""Remembers which flows were counted. A sensor numbers its flows in order, so a block has bits for 512."""
+"""Remembers which flows were counted. A sensor numbers its flows in order, so neighbours share a block."""
 
 from collections.abc import Callable, Iterator
 from typing import Protocol
@@ -11,7 +11,7 @@ from greywatch.incidents.runs import spread, starts_of
 from greywatch.records.arrays import to_numpy
 from greywatch.verdicts import Verdicts
 
-BLOCK_FLOWS = 512
+BLOCK_FLOWS = 2048
 UNMARKED = bytes(BLOCK_FLOWS // 8)
 
 

@@ -34,9 +34,9 @@ class Site:
         given = "--url", url, "--token", TOKEN, "--name", "edge", "--metrics", "off"
         return self.start("sensor", *given, *words, **options)
 
-    def read(self, url, capture):
+    def read(self, url, capture, batch_records=400):
         """In many batches, and with so small a spool that reading keeps pace with delivery."""
-        return self.sense(url, "--read", capture, "--batch-records", 64, "--spool-mb", 1)
+        return self.sense(url, "--read", capture, "--batch-records", batch_records, "--spool-mb", 1)
 
 
 class Service:
@@ -73,6 +73,10 @@ class Service:
     def listed(self, what):
         return self.http.get(f"/{what}").raise_for_status().json()[what]
 
+    def incidents(self):
+        """Without their ids, which depend on where the batches were cut."""
+        return sorted((one | {"id": None} for one in self.listed("incidents")), key=str)
+
 
 @pytest.fixture
 def site(tmp_path):
@@ -97,6 +101,6 @@ def undisturbed(tmp_path_factory, capture):
         site = Site(tmp_path_factory.mktemp("undisturbed"), running)
         service = site.serve()
         assert site.read(service.url, capture).end() == 0
-        incidents = service.listed("incidents")
+        incidents = service.incidents()
     assert {"Probe", "DoS"} <= {incident["label"] for incident in incidents}
     return incidents

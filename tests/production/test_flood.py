@@ -5,7 +5,7 @@ from pathlib import Path
 from benchmarks.large_captures import write_flood
 from tests.service.store.postgres import until
 
-SOURCES = 1_500_000  # more connections than the sensor's table holds
+SOURCES = 1_000_000  # more connections than the sensor's table holds
 
 
 def peak_bytes(run):

@@ -8,7 +8,7 @@ from tests.service.store.postgres import until
 
 def test_twenty_kills_of_service_or_sensor_change_no_incident(site, capture, undisturbed):
     service = site.serve()
-    sensor = site.read(service.url, capture)
+    sensor = site.read(service.url, capture, batch_records=100)
     for victim in Random(0).sample(["service", "sensor"] * 10, 20):
         service.await_flows()
         assert sensor.process.poll() is None, "the capture ended before the kills did"
@@ -17,9 +17,9 @@ def test_twenty_kills_of_service_or_sensor_change_no_incident(site, capture, und
             service.start()
         else:
             sensor.end(SIGKILL)
-            sensor = site.read(service.url, capture)
+            sensor = site.read(service.url, capture, batch_records=100)
     assert sensor.end() == 0, sensor.log
-    assert service.listed("incidents") == undisturbed
+    assert service.incidents() == undisturbed
 
 
 def test_a_live_sensor_that_was_killed_reports_its_gap(lab, site):

@@ -49,7 +49,7 @@ def ride_out(outage, site, service, capture, undisturbed):
         assert service.http.get("/healthz").status_code == 200
     until(lambda: service.readiness() == 200)
     assert sensor.end() == 0, sensor.log
-    assert service.listed("incidents") == undisturbed
+    assert service.incidents() == undisturbed
     assert PASSWORD not in service.run.log
 
 

@@ -46,4 +46,4 @@ def test_two_replicas_of_which_one_is_killed_find_what_one_does(site, server, ca
         doomed.run.end(SIGKILL)
         assert sensor.process.poll() is None, "the capture ended before the kill"
         assert sensor.end() == 0, sensor.log
-    assert survivor.listed("incidents") == undisturbed
+    assert survivor.incidents() == undisturbed

@@ -1,7 +1,7 @@
 """Files alerts in the stored cells, and says what each group gained and lost by it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 
 from greywatch.incidents.alerts import Alerts, Judged
 from greywatch.incidents.cells import Place, file_alerts, minutes_of, place_alerts
@@ -22,7 +22,9 @@ from greywatch_service.store.scoped import AMONG, Scoped, query
 from greywatch_service.store.tables import cells
 
 _HEADS = query(cells, "place", "flows", "traits", "sealed", "group_key").where(cells.c.minute.in_(AMONG))
-_EVIDENCE = query(cells, "place", "evidence", equal=["minute"]).where(cells.c.place.in_(AMONG))
+_EVIDENCE = query(cells, "place", "evidence").where(
+    cells.c.minute.between(bindparam("start"), bindparam("end")), cells.c.place.in_(AMONG)
+)
 
 _place_of = msgspec.msgpack.Decoder(Place).decode
 
@@ -138,16 +140,10 @@ def _after_seals(
     return alerts[is_news], np.where(seals == 0, fresh, counts[alerts.rows])[is_news]
 
 
-def _load(rows: Scoped, places: Iterable[Place]) -> dict[Place, Evidence]:
-    wanted = defaultdict(list)
-    for place in places:
-        wanted[place.minute].append(encode(place))
-    return {
-        _place_of(place): decode(evidence)
-        for minute, keys in wanted.items()
-        for place, evidence in rows.among(_EVIDENCE, keys, minute=minute)
-        if evidence
-    }
+def _load(rows: Scoped, places: Collection[Place]) -> dict[Place, Evidence]:
+    minutes = [place.minute for place in places] or [0]
+    found = rows.among(_EVIDENCE, list(map(encode, places)), start=min(minutes), end=max(minutes))
+    return {_place_of(place): decode(evidence) for place, evidence in found if evidence}
 
 
 def _key(place: Place) -> dict[str, Any]:

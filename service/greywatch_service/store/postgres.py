@@ -66,7 +66,7 @@ class Postgres:
 
 
 def _connect(_dialect: object, _record: object, arguments: list[Any], options: dict[str, Any]) -> _Impatient:
-    defaults = {
+    defaults: dict[str, Any] = {
         "connect_timeout": CONNECT_SECONDS,
         "application_name": "greywatch",
         "client_encoding": "utf8",

@@ -1,7 +1,6 @@
 """Keeps a sample of the flagged records, and gives a marked incident's back for `greywatch learn`."""
 
 import math
-import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -21,21 +20,21 @@ from greywatch.incidents.groups import Group
 from greywatch.incidents.incident import microseconds_of
 from greywatch.incidents.marks import flow_ids
 from greywatch.records.arrays import to_numpy
-from greywatch.records.notes import ADDRESSES, NOTES
+from greywatch.records.notes import ADDRESSES, NOTES, SRC_PACKETS
 from greywatch_service.store.cells import Filed
 from greywatch_service.store.database import Database
 from greywatch_service.store.scoped import Scoped
 from greywatch_service.store.tables import records
 
 # A group's first flows in a minute are all kept, and after that a share that falls as they grow: about 1,400
-# of 20,000 flows, and 2,500 of a million.
+# of 20,000 flows in small batches.
 WHOLE = 256
 CHUNKS_AT_ONCE = 200
 INTEGERS = ("ts", *PORTS, "flow_id", "revision")  # -1 where the record had none
 
 
 class _Layout(NamedTuple):
-    """What a chunk's rows are. It goes with each, since a bundle may be replaced."""
+    """What a chunk's rows are. It is each chunk's first line, since a bundle may be replaced."""
 
     schema: str
     fields: list[tuple[str, tuple[str, ...] | None]]  # each with its categories, which count from 1
@@ -47,7 +46,6 @@ class _Layout(NamedTuple):
 
 
 _INSERT = insert(records)
-_decode = msgspec.msgpack.Decoder(tuple[_Layout, bytes]).decode
 
 
 def keep(rows: Scoped, filed: Filed, context: pa.RecordBatch, values: Values, detector: Detector) -> None:
@@ -56,9 +54,10 @@ def keep(rows: Scoped, filed: Filed, context: pa.RecordBatch, values: Values, de
         return
     layout, table = _table(filed.alerts[np.concatenate(list(chosen.values()))], context, values, detector)
     parts = np.split(table, np.cumsum(list(map(len, chosen.values())))[:-1])
+    head = msgspec.json.encode(layout) + b"\n"
     chunks = [
         {"minute": minute, "group_key": group.key, "received": rows.now, **rows.scope._asdict()}
-        | {"content": zlib.compress(msgspec.msgpack.encode((layout, part.tobytes())), 1)}
+        | {"content": pa.compress(head + part.tobytes(), "zstd", asbytes=True)}
         for (minute, group), part in zip(chosen, parts, strict=True)
     ]
     rows.connection.execute(_INSERT, chunks)
@@ -73,13 +72,15 @@ def claim(rows: Scoped, group_key: bytes, incident: Incident) -> None:
 
 def export(database: Database, incident: str, any_schema: bool) -> Iterator[bytes]:
     """JSON Lines. Unless `any_schema`, only `live` records, which are all that `learn` takes."""
-    query = select(records.c["id", "sensor", "content"]).filter_by(incident=incident).order_by(records.c.id)
+    query = select(*records.c["id", "sensor", "content"]).filter_by(incident=incident).order_by(records.c.id)
     after = 0
     while True:
         with database.reading() as connection:
             chunks = connection.execute(query.where(records.c.id > after).limit(CHUNKS_AT_ONCE)).all()
         for chunk in chunks:
-            layout, content = _decode(zlib.decompress(chunk.content))
+            with pa.CompressedInputStream(pa.BufferReader(chunk.content), "zstd") as stream:
+                head, content = stream.read().split(b"\n", 1)
+            layout = msgspec.json.decode(head, type=_Layout)
             if any_schema or layout.schema == live.SCHEMA.name:
                 found = _records(layout, np.frombuffer(content, layout.row), chunk.sensor)
                 yield msgspec.json.Encoder().encode_lines(found)
@@ -106,7 +107,8 @@ def _table(
     alerts: Alerts, context: pa.RecordBatch, values: Values, detector: Detector
 ) -> tuple[_Layout, NDArray[Any]]:
     """The fields that the model sees, and those that the incident rules read."""
-    manifest, present = detector.manifest, set(context.schema.names)
+    manifest = detector.manifest
+    present = {SRC_PACKETS.name, *manifest.schema.names}.intersection(context.schema.names)
     vocabularies = manifest.encoder.vocabularies
     notes = [
         note for note in NOTES if note.name in present and (note.values or note.name not in manifest.mask)

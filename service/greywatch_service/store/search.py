@@ -61,7 +61,7 @@ class Found(NamedTuple):
 def page(connection: Connection, filters: Filters, cursor: str | None, limit: int) -> Found:
     found = _Search(connection, filters, cursor, limit + 1).run()
     following = "{}-{}".format(*found[limit - 1]) if len(found) > limit else None
-    query = select(incidents.c["id", "status", "document"])
+    query = select(*incidents.c["id", "status", "document"])
     query = query.where(incidents.c.id.in_([row.id for row in found[:limit]]))
     return Found(connection.execute(query.order_by(*_newest_first(incidents.c))).all(), following)
 
@@ -118,7 +118,7 @@ class _Search:
         yield incidents.c, [indexed, *self._within(incidents.c, wider), *self._times]
 
     def _newest(self, count: int, *conditions: ColumnElement[bool]) -> Any:
-        query = select(incidents.c["first_seen", "id", "kind", "source", "target"])
+        query = select(*incidents.c["first_seen", "id", "kind", "source", "target"])
         query = query.where(IN_ORDER, *self._times, *conditions).order_by(*_newest_first(incidents.c))
         return query.limit(count).subquery().c
 
@@ -126,7 +126,10 @@ class _Search:
         """The latest time since which some one of the kinds has a page of incidents."""
         own = select(incidents.c.first_seen).where(incidents.c.kind == kinds.c.id, *self._times)
         last = own.order_by(*_newest_first(incidents.c)).limit(1).offset(self._count - 1).scalar_subquery()
-        return self._connection.scalar(select(func.max(last)).select_from(kinds).where(*self._facets))
+        floor: int | None = self._connection.scalar(
+            select(func.max(last)).select_from(kinds).where(*self._facets)
+        )
+        return floor
 
     def _since(self, floor: int | None) -> Conditions:
         return self._times if floor is None else [incidents.c.first_seen >= floor, *self._times]

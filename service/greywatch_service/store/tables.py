@@ -48,14 +48,14 @@ batches = Table(
 )
 
 # Which flows were counted, or alerted for a class. A sensor numbers its flows in order, so a row holds a
-# bit for each of 512 neighbours.
+# bit for each of BLOCK_FLOWS neighbours.
 flow_marks = Table(
     "flow_marks",
     metadata,
     Column("model", Name, primary_key=True),
     Column("sensor", Name, primary_key=True),
     Column("label", Name, primary_key=True),  # a class, or "" for "counted"
-    Column("block", BigInteger, primary_key=True),  # flow_id // 512
+    Column("block", BigInteger, primary_key=True),  # flow_id // BLOCK_FLOWS
     Column("bits", LargeBinary, nullable=False),
     Column("received", BigInteger, nullable=False, index=True),
 )

@@ -27,7 +27,7 @@ def test_a_refused_batch_does_not_use_up_its_key(client, counters, examples):
     assert counters(client)["flows"] == 1
 
 
-@pytest.mark.parametrize("flow_id", [0, 511, 2**63 - 1])
+@pytest.mark.parametrize("flow_id", [0, 2047, 2**63 - 1])
 def test_a_flow_counts_once_and_alerts_once_a_class_in_any_order(client, counters, examples, flow_id):
     def report(revision, kind, sensor="edge"):
         return examples[kind] | {
