@@ -39,16 +39,7 @@ def gate_microseconds(tokens, token):
 
 def under_load(url, bodies, connections, asks):
     """wrk's result, and the milliseconds that each ask took meanwhile."""
-    command = [
-        "taskset",
-        "-c",
-        LOAD_CORE,
-        "wrk",
-        "-t1",
-        f"-c{connections}",
-        f"-d{LOAD_SECONDS}s",
-        "--timeout=60s",
-    ]
+    command = f"taskset -c {LOAD_CORE} wrk -t1 -c{connections} -d{LOAD_SECONDS}s --timeout=60s".split()
     command += ["-s", HERE / "post.lua", f"{url}/classify", "--", bodies, "application/json"]
     times = {ask: [] for ask in asks}
     with (

@@ -2,6 +2,7 @@
 
 import logging
 import socket
+from contextlib import suppress
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -55,5 +56,7 @@ def _announce(settings: Settings, tokens: Tokens, listener: socket.socket) -> No
         )
     if not is_local and not settings.tls_cert:
         log.warning("Tokens cross the network unencrypted; use --tls-cert, or a proxy that has TLS.")
-    if not tokens and not is_loopback(urlsplit(settings.public_url or "//localhost").hostname or ""):
-        log.warning("Requests through --public-url are refused until the service has tokens.")
+    if settings.public_url and not tokens:
+        with suppress(ValueError):
+            if not is_loopback(urlsplit(settings.public_url).hostname or ""):
+                log.warning("Requests through --public-url are refused until the service has tokens.")
