@@ -8,7 +8,7 @@ import typer
 
 from greywatch.cli import labelled
 from greywatch.cli.options import Device, DeviceOption
-from greywatch.errors import GreywatchError, RecordError, require_extra
+from greywatch.errors import GreywatchError, require_extra
 from greywatch_training.recipe import (
     Arch,
     Fitness,
@@ -144,10 +144,7 @@ def evaluate(
 
     detector, table = Detector.load(model, device.value), read_labelled(data, label)
     tests = {", ".join(path.name for path in data): table}
-    try:
-        run = examine(detector, tests)
-    except RecordError as error:
-        raise table.located(error) from None
+    run = examine(detector, tests)
     (scores,) = run.scores.values()
     print(json.dumps(scores) if as_json else describe_scores(scores).rstrip(), flush=True)
     write_report(out, Report.of(labelled.command_line(), detector.manifest, tests, [run]))

@@ -6,7 +6,6 @@ import pytest
 from greywatch import Detector, unsw
 from greywatch.errors import GreywatchError
 from greywatch_training import datasets, pipeline
-from greywatch_training.inference import schema_of
 from greywatch_training.packing import packed
 from greywatch_training.recipe import Arch, Recipe, recipe_for
 from greywatch_training.scores import evaluate
@@ -101,15 +100,15 @@ def test_files_of_cicids2017s_shape_train_and_serve_with_infinity_as_missing(tmp
 
 def test_addresses_and_dates_are_left_out_under_any_name(own_frame, tmp_path):
     given = own_frame.assign(peer="192.0.2.7", nic="02:00:5e:10:00:01", day="2017-07-03 09:00", site="lab")
-    given.to_csv(tmp_path / "own.csv", index=False)
-    _, candidates = schema_of(read_labelled([tmp_path / "own.csv"]), ["Noise_0"])
+    given.assign(ts="last Monday").to_csv(tmp_path / "own.csv", index=False)
+    candidates = trained([tmp_path / "own.csv"], tmp_path / "out", drop=["Noise_0"]).manifest.mask
     assert {"peer", "nic", "day", "site", "noise 0"} & set(candidates) == {"site"}
 
 
-def test_a_bad_record_is_counted_in_its_own_file(own_frame, tmp_path):
+def test_a_bad_record_is_named_by_its_own_file_and_line(own_frame, tmp_path):
     own_frame.to_csv(tmp_path / "first.csv", index=False)
     own_frame.assign(same=["7", "seven"] + ["7"] * 1498).to_csv(tmp_path / "second.csv", index=False)
-    with pytest.raises(GreywatchError, match=r'second\.csv: record 1: "same" is "seven"'):
+    with pytest.raises(GreywatchError, match=r'second\.csv: line 3, record 1: "same" is "seven"'):
         trained([tmp_path / "first.csv", tmp_path / "second.csv"], tmp_path / "out")
 
 

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from greywatch.bundle import Manifest, Part, save_bundle, write_atomically
 from greywatch.detector import Detector
 from greywatch.drift import Familiar
-from greywatch.errors import RecordError
 from greywatch.records.reader import RecordReader
 from greywatch.records.rules import Rules
 from greywatch.runtimes import choose_device
@@ -80,12 +79,9 @@ def prepare(data: Data, recipe: Recipe) -> Task:
     schema, candidates = schema_of(table, data.drop)
     reader = RecordReader(Rules(schema, candidates, {}))
     for checked in (table, *tests.values()):
-        try:
-            truth_of(checked, classes)
-            for _ in reader.table(checked.columns):
-                pass
-        except RecordError as error:
-            raise checked.located(error) from None
+        truth_of(checked, classes)
+        for _ in checked.records(reader):
+            pass
 
     labels = table.labels(classes)
     held = held_out(labels, recipe.holdout, recipe.seed)

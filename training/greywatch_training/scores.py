@@ -27,10 +27,14 @@ def truth_of(table: LabelledTable, classes: tuple[str, ...]) -> tuple[Labels, tu
     return table.labels(classes), classes
 
 
+def images_of(detector: Detector, table: LabelledTable) -> Images:
+    return np.concatenate([detector.encoder.draw(batch.values) for batch in table.records(detector.reader)])
+
+
 def evaluate(detector: Detector, table: LabelledTable, images: Images | None = None) -> Scores:
     """An Elman network is scored in the order that it was trained in, with its accuracy in each order."""
     truth, classes = truth_of(table, detector.classes)
-    images = detector.images(table.columns) if images is None else images
+    images = images_of(detector, table) if images is None else images
     trained = detector.manifest.recipe["order"] if detector.recurrent else Order.file
     by_order = {
         order: _judged(detector, images, order) for order in (Order if detector.recurrent else [Order.file])

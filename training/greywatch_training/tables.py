@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from greywatch import unsw
 from greywatch.errors import FormatError, GreywatchError, RecordError
 from greywatch.records.columns import match_columns
-from greywatch.records.reader import form_of, read_table
-from greywatch.records.rules import fold
+from greywatch.records.reader import RecordReader, form_of, read_table
+from greywatch.records.rules import Records, fold
 from greywatch.records.streams import open_file
 from greywatch.schema import LABEL_NAMES
 from greywatch_training import datasets
@@ -42,6 +42,7 @@ class LabelledTable:
     label_names: tuple[str, ...]
     label_places: NDArray[np.intp]
     sources: list[dict[str, Any]]
+    paths: Sequence[Path] = ()
 
     @cached_property
     def data_set(self) -> datasets.DataSet | None:
@@ -57,11 +58,20 @@ class LabelledTable:
     def settings(self) -> Mapping[str, Any]:
         return self.data_set.settings if self.data_set else {}
 
-    def located(self, error: RecordError) -> GreywatchError:
+    def records(self, reader: RecordReader) -> Iterator[Records]:
+        """The schema's columns, checked. Addresses and times are of no use here, and may be in any form."""
+        places = match_columns(self.columns.column_names, reader.rules.schema.fields)
+        try:
+            yield from reader.table(self.columns.select(list(places.values()) or [0]))
+        except RecordError as error:
+            raise self._in_file(error, reader) from None
+
+    def _in_file(self, error: RecordError, reader: RecordReader | None = None) -> GreywatchError:
         """The error in a row of the whole table, told of the file that the row came from."""
-        for source in self.sources:
+        for source, path in zip(self.sources, self.paths, strict=False):
             if error.index < source["rows"]:
-                return GreywatchError(f"{source['file']}: {error}")
+                place = _place(error, path, reader) if reader and path.is_file() else ""
+                return GreywatchError(f"{path}: {error.after(0, place)}")
             error = error.after(-source["rows"])
         return error
 
@@ -80,7 +90,8 @@ class LabelledTable:
             place = places.get(fold(name), places.get(fold(datasets.class_of(name) or "")))
             if place is None and not any_attack:
                 index = int((self.label_places == number).argmax())
-                raise RecordError(index, "label", f"is {name[:40]!r}; it must be one of {', '.join(classes)}")
+                problem = f"is {name[:40]!r}; it must be one of {', '.join(classes)}"
+                raise self._in_file(RecordError(index, "label", problem))
             mapped.append(1 if place is None else place)
         return np.array(mapped, np.intp)[self.label_places]
 
@@ -130,7 +141,7 @@ def read_labelled(paths: Sequence[Path], label: str | None = None) -> LabelledTa
         if is_unsw and (warning := datasets.swapped_unsw_file(path.name, len(table))):
             log.warning(warning)
             sources[-1]["warning"] = warning
-    return labelled(_joined(tables, paths), sources)
+    return replace(labelled(_joined(tables, paths), sources), paths=paths)
 
 
 def read_tests(paths: Sequence[Path], label: str | None = None) -> dict[str, LabelledTable]:
@@ -191,6 +202,17 @@ def _joined(tables: list[pa.Table], paths: Sequence[Path]) -> pa.Table:
         for _ in range(len(names) + 1)
     ]
     return pa.table(columns, names=[*names, "label"])
+
+
+def _place(error: RecordError, path: Path, reader: RecordReader) -> str:
+    """The line of a bad record. A table keeps no lines, so the file is read again up to it."""
+    with open_file(path) as (head, stream):
+        try:
+            for _ in reader.read(stream, form_of(head)):
+                pass
+        except RecordError as found:
+            return found.place if found.index == error.index else ""
+    return ""
 
 
 def _sha256(path: Path) -> str | None:

@@ -9,8 +9,7 @@ import numpy as np
 
 from greywatch.bundle import Manifest
 from greywatch.detector import Detector
-from greywatch.encoding import Images
-from greywatch_training.scores import Scores, evaluate, truth_of
+from greywatch_training.scores import Scores, evaluate, images_of, truth_of
 from greywatch_training.summaries import NAMES, cautions
 from greywatch_training.tables import LabelledTable, Labels
 
@@ -88,7 +87,7 @@ def examine(
         }
     for name, table in tests.items():
         started = time.perf_counter()
-        images: Images = detector.images(table.columns)
+        images = images_of(detector, table)
         run.scores[name] = evaluate(detector, table, images)
         run.scoring_seconds += time.perf_counter() - started
         if is_drawn and not run.images:
