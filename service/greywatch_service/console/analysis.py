@@ -1,5 +1,6 @@
 """The child process of POST /analyze. It takes a `Job` and the file, and prints an `Outcome`."""
 
+import faulthandler
 import io
 import logging
 import os
@@ -16,7 +17,7 @@ from greywatch.incidents import Policy, Watch
 from greywatch.incidents.classes import SEVERITIES
 from greywatch_sensor.reading import reading_for
 from greywatch_sensor.sources import Source
-from greywatch_service.console.job import Job, Outcome, over_limit
+from greywatch_service.console.job import ANALYSIS_SECONDS, Job, Outcome, over_limit
 from greywatch_service.refusals import Refusal
 from greywatch_service.settings import MB
 
@@ -87,6 +88,7 @@ def _give_way() -> None:
 
 def main() -> None:
     _give_way()
+    faulthandler.dump_traceback_later(2 * ANALYSIS_SECONDS, exit=True)  # in case the service has been killed
     try:
         outcome = Outcome(msgspec.Raw(report(msgspec.json.decode(sys.argv[1], type=Job))))
     except GreywatchError as error:

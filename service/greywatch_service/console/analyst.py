@@ -16,14 +16,13 @@ from fastapi import Request
 from starlette.requests import ClientDisconnect
 
 from greywatch.detector import Detector
-from greywatch_service.console.job import ALTERNATIVE, Job, Outcome, over_limit
+from greywatch_service.console.job import ALTERNATIVE, ANALYSIS_SECONDS, Job, Outcome, over_limit
 from greywatch_service.refusals import Reason, Refusal
 from greywatch_service.settings import MB, Settings
 
 log = logging.getLogger(__name__)
 
 UPLOAD_SECONDS = 600
-ANALYSIS_SECONDS = 300  # the first on a machine spends about a minute compiling the sensor
 COMMAND = (sys.executable, "-P", "-m", "greywatch_service.console.analysis")
 
 

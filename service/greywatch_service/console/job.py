@@ -2,6 +2,7 @@
 
 import msgspec
 
+ANALYSIS_SECONDS = 300  # the first on a machine spends about a minute compiling the sensor
 ALTERNATIVE = "run `greywatch detect` on it, which has no such limit"
 
 
