@@ -1,42 +1,75 @@
-"""Fuzzes the capture readers and the meter with Numba's bounds checks on.
+"""Fuzzes the readers of captures, flow logs and NetFlow, and the meters, with Numba's bounds checks on.
 
     python benchmarks/fuzz_parsers.py [SECONDS [SEED]]
 
-It mutates frames and whole files of its own making, and of the public captures where they are present.
-A read out of bounds, an error other than FormatError, or a packet unaccounted for stops it, naming the seed.
+It mutates frames, lines, datagrams and files of its own making, and the public ones where they are present.
+A read out of bounds, an error other than FormatError, or input unaccounted for stops it, naming the seed.
 """
 
 import logging
 import os
+import re
 import struct
 import sys
 import tempfile
 import time
+from collections import Counter
 from itertools import count
 from pathlib import Path
 from random import Random
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"  # read when Numba is imported
 
+import flow_files
 import numpy as np
 import pyarrow as pa
 from large_captures import DATA
 from scapy.layers import inet, inet6, l2, ppp, vxlan
 from scapy.utils import PcapNgWriter, wrpcap
 
-from greywatch import kdd99
+from greywatch import kdd99, live
 from greywatch.errors import FormatError
 from greywatch_sensor.captures import read_frames
 from greywatch_sensor.decode.links import READABLE_LINKS
+from greywatch_sensor.flowlogs.flow import NETFLOW
+from greywatch_sensor.flowlogs.meter import FlowMeter
 from greywatch_sensor.frames import Frames, pack_frames
 from greywatch_sensor.jit import jit
 from greywatch_sensor.machine import be32
 from greywatch_sensor.meter import Meter, MeterSettings
+from greywatch_sensor.netflow.collector import Collector
 from greywatch_sensor.packets import FATES
+from greywatch_sensor.reading import Reading
+from greywatch_sensor.remarks import Remarks
 
 EDGES = (0, 1, 4, 5, 6, 8, 17, 20, 41, 43, 44, 47, 0x45, 0x4F, 0x60, 0x7F, 0x80, 0xF0, 0xFA, 0xFF)
 STEPS = (0, 0, 10**3, 10**6, 10**6, 10**8, 10**9, 10**10, -(10**9), -(10**11))
 SMALL = MeterSettings(max_connections=64, max_half_open=8, max_datagrams=4, key_by_vlan=True)
+WORDS = (
+    b"",
+    b"-",
+    b"-1",
+    b"1e999",
+    b"nan",
+    b"null",
+    b"[]",
+    b"{}",
+    b"::",
+    b"9" * 30,
+    b"\xff",
+    b"\\ud800",
+    b"\n#fields\t",
+)
+# Templates with a reverse, a variable and an enterprise field, and of options; then a record of each.
+IPFIX = bytes.fromhex(
+    "000a00c0 6553f164 00000000 00000001"
+    "0002003c 0100000b 001b0010 001c0010 00040001 00020004 00010008 00060002 00160004 00150004"
+    "80020004 00007279 0052ffff 80010002 00000009"
+    "00030016 01010003 0001008f 000400a0 00080022 0002"
+    "01010012 00000001 0000018b cfe56800 000a"
+    "0100004c" + "20010db8" * 7 + "00000001 06 00000006 000000000000026c 001b 00000100 00000200"
+    "00000007 ff0007 65746830303030 0000 00"
+)
 
 
 def own_packets() -> list:
@@ -110,17 +143,22 @@ def check(blocks: list[Frames]) -> None:
     meter = Meter(SMALL)
     batches = [batch for frames in blocks for batch in meter.feed(frames)] + list(meter.flush())
     table, counters = pa.Table.from_batches(batches, meter.empty_batch().schema), meter.counters()
-    table.validate(full=True)
     final = table.filter(table["final"])
     assert counters["packets"] == sum(len(frames.index) for frames in blocks) == sum(map(counters.get, FATES))
     assert (
         counters["metered"] == final["src_packets"].to_numpy().sum() + final["dst_packets"].to_numpy().sum()
     )
-    assert sorted(final["flow_id"].to_pylist()) == list(range(counters["connections"]))
-    for field in kdd99.SCHEMA.fields:
+    check_records(table, counters["connections"])
+
+
+def check_records(table: pa.Table, connections: int) -> None:
+    table.validate(full=True)
+    finals = table.filter(table["final"])["flow_id"].to_pylist()
+    assert len(finals) == len(set(finals)) == connections
+    for field in (*kdd99.SCHEMA.fields, *live.SCHEMA.fields):
         if field.kind != "category":
             values, high = (
-                table[field.name].to_numpy(),
+                table[field.name].drop_null().to_numpy(),
                 1 if field.kind == "boolean" else field.high or np.inf,
             )
             assert ((values >= 0) & (values <= high)).all(), field.name
@@ -160,6 +198,53 @@ def blocks_before_damage(path: Path) -> list[Frames]:
     return blocks
 
 
+def seed_flows(folder: Path) -> tuple[list[bytes], list[bytes]]:
+    """Files of flows in each format, and datagrams."""
+    from greywatch_training.traffic import scenarios
+
+    scene = scenarios.empty_scene(np.random.default_rng(0), 0)
+    scenarios.play_some(scene, scenarios.ORDINARY, 10, largest=200)
+    rows = flow_files.connections_of(scene)
+    rows = rows[:: len(rows) // 40]
+    datagrams = [
+        IPFIX,
+        *flow_files.v9_datagrams(rows),
+        struct.pack(">HHII12x", 5, 3, 10**6, 10**9) + bytes(range(144)),
+    ]
+    flow_files.write_exports(datagrams, folder / "exports")
+    for write in (flow_files.write_zeek_tsv, flow_files.write_zeek_json, flow_files.write_eve):
+        write(rows, folder / write.__name__)
+    paths = [*sorted(folder.iterdir()), *sorted(DATA.glob("flowlogs/*/*"))]
+    return [path.read_bytes() for path in paths if path.stat().st_size < 30_000], datagrams
+
+
+def fuzz_flow_file(original: bytes, scratch: Path, random: Random) -> None:
+    pieces = re.split(rb'([\t\n",]|": ?)', original)
+    for _ in range(random.choice((0, 1, 10))):
+        pieces[random.randrange(len(pieces))] = random.choice(WORDS)
+    scratch.write_bytes(mutate(b"".join(pieces), random, len(original)))
+    reading = Reading([scratch], SMALL)
+    batches = list(reading.until_damage())
+    assert reading.damage is None or isinstance(reading.damage, FormatError)
+    check_records(
+        pa.Table.from_batches(batches, reading.empty_batch().schema), reading.counters()["connections"]
+    )
+
+
+def fuzz_datagrams(datagrams: list[bytes], random: Random) -> None:
+    """As a socket gives them, with no test of their structure first."""
+    collector, meter, batches = Collector(Counter(), Remarks()), FlowMeter(NETFLOW, SMALL), []
+    for _ in range(5):
+        for datagram in random.choices(datagrams, k=40):
+            collector.add(
+                mutate(datagram, random, random.choice((100, 2000))), "192.0.2.1", random.randrange(3)
+            )
+        batches += [batch for flows in collector.flows() for batch in meter.feed(flows)]
+        batches += meter.end_round()
+    batches += meter.flush()
+    check_records(pa.Table.from_batches(batches), meter.counters()["connections"])
+
+
 @jit
 def read_word(data, at):
     return be32(data, at)
@@ -185,7 +270,11 @@ def main(seconds: int = 60, first_seed: int = 0) -> None:
             for data, index in blocks_before_damage(path)
             for offset, captured, _, _, link in index[:60].tolist()
         ]
+        (Path(folder) / "flows").mkdir()
+        flow_logs, datagrams = seed_flows(Path(folder) / "flows")
         Meter.warm_up()
+        for original in flow_logs:  # which compiles the rest
+            fuzz_flow_file(original, Path(folder) / "mutant", Random(first_seed))
         mutated, deadline = 0, time.monotonic() + seconds
         for seed in count(first_seed):
             random = Random(seed)
@@ -193,11 +282,15 @@ def main(seconds: int = 60, first_seed: int = 0) -> None:
                 mutated += fuzz_frames(frames, random)
                 for original in random.choices(files, k=5):
                     fuzz_file(original, Path(folder) / "mutant", random)
+                for original in random.choices(flow_logs, k=5):
+                    fuzz_flow_file(original, Path(folder) / "mutant", random)
+                fuzz_datagrams(datagrams, random)
             except Exception as error:
                 error.add_note(f"with seed {seed}")
                 raise
             if time.monotonic() > deadline:
-                print(f"{mutated:,} frames and {5 * (seed - first_seed + 1):,} files, no fault")
+                rounds = seed - first_seed + 1
+                print(f"{mutated:,} frames, {200 * rounds:,} datagrams and {10 * rounds:,} files, no fault")
                 return
 
 

@@ -63,7 +63,7 @@ def _parse_ipv4(text: Array, bounds: Array, low: Array, valid: Array) -> None:
             if character == _DOT and digits:
                 address, byte, digits, dots = address << 8 | byte, 0, 0, dots + 1
             else:
-                byte, digits = 10 * byte + np.int64(character) - _ZERO, digits + 1
+                byte, digits = 10 * byte + int(character) - _ZERO, digits + 1
                 if not _ZERO <= character <= _NINE or byte > 255:
                     digits = 0
                     break

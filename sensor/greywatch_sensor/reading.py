@@ -15,7 +15,7 @@ from greywatch_sensor.captures import files as captures
 from greywatch_sensor.flowlogs import logs
 from greywatch_sensor.flowlogs.flow import LOGS, NETFLOW, Kind
 from greywatch_sensor.flowlogs.meter import FlowMeter
-from greywatch_sensor.meter import FileMeter, Meter, MeterSettings
+from greywatch_sensor.meter import FileMeter, Meter, Metering, MeterSettings
 from greywatch_sensor.netflow.captured import ExportFinder
 from greywatch_sensor.netflow.collector import Collector
 from greywatch_sensor.recognition import MAGIC_BYTES, is_capture, writer_of
@@ -104,13 +104,13 @@ class Reading:
     def counters(self) -> dict[str, int]:
         """The meter's, and those of the flow sources that were met."""
         totals = Counter(self._counters)
-        for meter in (self._meter, *tuple(self._flow_meters.values())):
+        for meter in self._meters():
             totals.update(meter.counters())
         return dict(totals)
 
     @property
     def open_connections(self) -> int:
-        return sum(meter.open_connections for meter in (self._meter, *tuple(self._flow_meters.values())))
+        return sum(meter.open_connections for meter in self._meters())
 
     def summary(self) -> str:
         """One line on what was read, and what was set aside."""
@@ -119,6 +119,9 @@ class Reading:
 
     def empty_batch(self) -> pa.RecordBatch:
         return self._meter.empty_batch()
+
+    def _meters(self) -> list[Metering]:
+        return [self._meter, *self._flow_meters.values()]
 
     def _read_capture(self, source: Source) -> Iterator[Iterator[pa.RecordBatch]]:
         for frames in self._each(captures.frames_in(source)):
@@ -204,7 +207,7 @@ def _kind_of(source: Source) -> Kind | None:
     head = source.head(MAGIC_BYTES)
     if is_capture(head):
         return None
-    size = len(head)
+    size = MAGIC_BYTES
     while not (writer := writer_of(head)) and len(head) == size < HEAD_BYTES:
         head = source.head(size := 2 * size)
     if not writer:

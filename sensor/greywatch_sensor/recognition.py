@@ -17,6 +17,7 @@ PCAPNG_MAGIC = b"\n\r\r\n"
 PCAPNG_BYTE_ORDERS = {b"\x1a\x2b\x3c\x4d": ">", b"\x4d\x3c\x2b\x1a": "<"}
 
 _LOG = re.compile(rb'(?P<zeek>#separator |id[._]orig_h)|"event_type"\s*:')
+_RECORDS = re.compile(rb"protocol_type|port_use")  # a model's fields, which may have a log's beside them
 
 
 def is_capture(head: bytes) -> bool:
@@ -33,4 +34,4 @@ def writer_of(text: bytes) -> Literal["Zeek", "Suricata"] | None:
 
 def is_traffic(head: bytes) -> bool:
     """Give it 64 kB, since a log may start with lines that tell nothing."""
-    return is_capture(head) or writer_of(head) is not None
+    return is_capture(head) or (writer_of(head) is not None and not _RECORDS.search(head))

@@ -56,8 +56,11 @@ class Cells:
 
     def choice(self, name: str, values: Mapping[str, int]) -> Array:
         """In any letter case; ABSENT for any other text."""
-        places = pc.index_in(pc.ascii_lower(self.text(name)), from_strings([key.lower() for key in values]))
-        return np.array([*values.values(), ABSENT])[to_numpy(places, np.int32, null=-1)]
+        places = pc.index_in(
+            pc.ascii_lower(pc.ascii_trim_whitespace(self.text(name))),
+            from_strings([key.lower() for key in values]),
+        )
+        return np.array([*values.values(), ABSENT]).take(to_numpy(places, np.int32, null=-1))
 
     def count(self, name: str, most: int = MAX_AMOUNT) -> Array:
         """ABSENT where it is unset."""

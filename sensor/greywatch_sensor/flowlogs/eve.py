@@ -49,7 +49,10 @@ class Eve:
         connections["src_high"], connections["src_low"] = cells.address("src_ip")
         connections["dst_high"], connections["dst_low"] = cells.address("dest_ip")
         protocol = cells.choice("proto", _PROTOCOLS)
-        cells.require("proto", protocol, cells.is_unset("proto"))
+        # Any keyword may be a rare protocol's, but only those that are known here have ports.
+        cells.require(
+            "proto", protocol, cells.is_unset("proto") | (cells.count("dest_port") > 0), "TCP or UDP"
+        )
         connections["protocol"] = np.where(protocol == ABSENT, _OTHER_PROTOCOL, protocol)
         has_ports, is_icmp = np.isin(protocol, (TCP, UDP)), np.isin(protocol, (ICMP, ICMPV6))
         for field, name, most, rows in (

@@ -64,7 +64,8 @@ def header_bytes(connections: Array) -> Array:
     """Of the IP and transport headers in each packet, with no options."""
     is_ipv4 = (connections["src_high"] == 0) & (connections["src_low"] >> 32 == IPV4_MAPPED >> 32)
     protocol = connections["protocol"]
-    return np.where(is_ipv4, 20, 40) + 20 * (protocol == TCP) + 8 * np.isin(protocol, (UDP, ICMP, ICMPV6))
+    transport = np.select([protocol == TCP, np.isin(protocol, (UDP, ICMP, ICMPV6))], [20, 8])
+    return np.where(is_ipv4, 20, 40) + transport
 
 
 def payload_of(connections: Array, side: Array, headers: Array) -> Array:

@@ -18,7 +18,8 @@ Path = tuple[str, ...]  # of keys, to a value in nested JSON objects
 
 _PADDING = " \r\n\0"  # a log that was truncated under its writer starts with NULs
 _FEW = 1024  # lines that are decoded one by one for the sake of a bad one
-_NOT_JSON = "it is not a whole JSON object"
+_QUOTING = ' "'
+_NOT_JSON = "it is not one whole JSON object"
 
 
 class Lines(NamedTuple):
@@ -42,6 +43,12 @@ class Lines(NamedTuple):
     def matching(self, pattern: str) -> Array:
         return mask_of(pc.match_substring_regex(self.text.view(pa.binary()), pattern))
 
+    def content(self) -> bytes:
+        """Their bytes, end to end."""
+        _, offsets, data = self.text.buffers()
+        bounds = np.frombuffer(offsets, np.int32)[self.text.offset :]
+        return bytes(data[bounds[0] : bounds[len(self)]])
+
     def line(self, row: int) -> str:
         return str(self.text.view(pa.binary())[row].as_py().decode(errors="replace"))
 
@@ -64,12 +71,16 @@ def tsv_cells(lines: Lines, separator: str, names: Sequence[str], wanted: Sequen
     fields = pc.split_pattern(lines.text, separator)
     bounds = to_numpy(fields.offsets, np.int32)
     is_whole = np.diff(bounds) == len(names)
+    if not is_whole.all():
+        is_whole |= (np.diff(bounds) == len(names) + 1) & mask_of(pc.ends_with(lines.text, separator))
     starts = bounds[:-1] * is_whole
     columns = {
         name: fields.values.take(from_numpy(starts + names.index(name) * is_whole.astype(np.int32)))
         for name in wanted
         if name in names
     }
+    if any(mark in lines.content() for mark in _QUOTING.encode()):
+        columns = {name: pc.ascii_trim(column, _QUOTING) for name, column in columns.items()}
     cells = Cells(lines.numbers, columns)
     cells.refuse(~is_whole, f"it does not have the header's {len(names)} fields")
     return cells
@@ -108,9 +119,7 @@ def _read_as_text(lines: Lines, fields: Mapping[str, tuple[Path, pa.DataType]]) 
 
 
 def _read_typed(lines: Lines, fields: Mapping[str, tuple[Path, pa.DataType]]) -> dict[str, pa.Array] | None:
-    _, offsets, data = lines.text.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[lines.text.offset :]
-    text = data[bounds[0] : bounds[len(lines)]]
+    text = lines.content()
     try:
         table = pa.json.read_json(
             pa.BufferReader(text),

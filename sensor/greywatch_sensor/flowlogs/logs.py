@@ -68,6 +68,8 @@ class LogReader:
 
 def whole_lines(data: bytes) -> tuple[bytes, int]:
     """The lines that have ended, and the bytes that they take. One that passes the limit is cut there."""
+    if b"\n" not in data:
+        data = data.replace(b"\r", b"\n")
     size = data.rfind(b"\n") + 1
     if len(data) - size > MAX_LINE_BYTES:
         return data[: size + 100] + b"\n", len(data)

@@ -62,7 +62,7 @@ class Zeek:
 
     def cells(self, lines: Lines) -> Iterator[Cells]:
         """A header may come again anywhere, as where logs were joined. It holds for the lines after it."""
-        is_json = lines.starting("{")
+        is_json = lines.starting("{") | lines.starting("[")
         if is_json.any():
             yield from self._json(lines.only(is_json))
             lines = lines.only(~is_json)

@@ -21,8 +21,15 @@ def test_other_events_are_passed_over_and_broken_ones_counted(files):
     content = jsonl([STATS, event(event_type="alert"), event(src_port=1234), event(event_type="netflow")])
     assert pick(files.read(content), "src_port") == [1234]
     assert not files.counters["bad_lines"]
-    assert len(files.read(content + jsonl([STATS])[:30] + "\n" + jsonl([event(dest_ip=None)]))) == 1
-    assert files.counters["bad_lines"] == 2
+    assert (
+        len(
+            files.read(
+                content + jsonl([STATS])[:30] + "\n" + jsonl([event(dest_ip=None), event(proto="TPC")])
+            )
+        )
+        == 1
+    )
+    assert files.counters["bad_lines"] == 3
 
 
 def test_a_log_with_no_flow_event_says_how_to_get_them(files):

@@ -45,6 +45,9 @@ FORMS = {
     "another mark for unset": tsv(SOME).replace("\t-", "\tNULL"),
     "a plain header": "\t".join(CONN) + "\n" + rows(SOME),
     "saved on Windows": "\ufeff" + tsv(SOME).replace("\n", "\r\n\r\n"),
+    "carriage returns": tsv(SOME).replace("\n", "\r"),
+    "quoted, with a last separator": header()
+    + "".join('"' + line.replace("\t", '"\t"') + '"\t\n' for line in rows(SOME).splitlines()),
     "no last line feed": tsv(SOME).rstrip(),
     "ISO times": tsv(map(iso, SOME)),
     "gzip": gzip.compress(tsv(SOME).encode()),
@@ -154,6 +157,7 @@ def test_junk_between_lines_spoils_none_of_them(files, write, junk):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
+        ("", "is empty"),
         (header(), "no usable line; it holds no connection"),
         (header() + "a\tb\n", "no usable line; line 5: it does not have the header's 17 fields"),
         (tsv(SOME, list(CONN)[:7]).replace("conn", "dns"), "from Zeek's 'dns' log"),

@@ -53,7 +53,8 @@ def mistaken(generated, tmp_path_factory):
     labels = pc.if_else(pc.equal(table["family"], "browsing"), "R2L", table["label"])
     table = labelled(table.drop_columns("label").append_column("label", labels), [])
     out = tmp_path_factory.mktemp("bundles") / "mistaken"
-    pipeline.train(table, out, Recipe(holdout=0, selector=Selector.none, steps=500, variant_weight=0))
+    recipe = Recipe(holdout=0, selector=Selector.none, steps=500, variant_weight=0)
+    pipeline.train(pipeline.prepare(pipeline.Data(table), recipe), out, recipe)
     bundle = load_bundle(out)
     manifest = msgspec.structs.replace(
         bundle.manifest, familiar=Familiar(bundle.manifest.encoder.fields).stored()

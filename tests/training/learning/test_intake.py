@@ -10,6 +10,7 @@ from greywatch.incidents import find_incidents
 from greywatch_sensor.meter import Meter
 from greywatch_training.learning.intake import Traffic
 from greywatch_training.traffic.dataset import metered
+from tests.sensor.flowlogs.writers import conn, probes, tsv
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +42,14 @@ def test_captures_and_exported_records_give_the_incidents_that_detect_does(
     assert [(i.id, i.summary) for i in found] == [(i.id, i.summary) for i in expected]
     assert "203.0.113.9" in [incident.source for incident in found]
     assert len(np.concatenate(list(traffic))) == traffic.records == len(frame)
+
+
+def test_a_flow_log_gives_its_records_and_its_incidents(live, tmp_path):
+    ordinary = [conn(5 * number, id_orig_h="10.0.0.7") for number in range(50)]
+    (path := tmp_path / "conn.log").write_text(tsv([*ordinary, *probes(range(1, 201))]))
+    traffic = Traffic(live, io.BytesIO())
+    assert [(incident.label, incident.source) for incident in traffic.read([path])] == [("Probe", "10.0.0.1")]
+    assert traffic.records == 250
 
 
 @pytest.mark.parametrize(

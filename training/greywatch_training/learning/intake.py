@@ -1,5 +1,6 @@
 """Reads a network's traffic once: finds its incidents, and keeps each record in brief on disk."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -32,6 +33,8 @@ ROWS_AT_ONCE = 1 << 16
 NEEDED = ("ts", *ADDRESSES)
 FIRST_FLOW_ID = 1 << 62  # apart from the ids in files of records
 IDS_A_READING = 1 << 40
+
+log = logging.getLogger(__name__)
 
 
 def hosts_of(addresses: pa.Array) -> NDArray[np.uint64]:
@@ -87,9 +90,9 @@ def _records(paths: Sequence[Path], detector: Detector, settings: MeterSettings)
 
     def metered(source: Paths, number: int) -> Iterator[Records]:
         first_id = FIRST_FLOW_ID + number * IDS_A_READING
-        return detector.reader.batches(
-            reading_for(detector, source, replace(settings, first_flow_id=first_id))
-        )
+        reading = reading_for(detector, source, replace(settings, first_flow_id=first_id))
+        yield from detector.reader.batches(reading)
+        log.info("%s", reading.summary())
 
     for number, path in enumerate(paths, 1):
         with open_file(path) as (head, stream):
