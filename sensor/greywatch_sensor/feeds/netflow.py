@@ -52,7 +52,7 @@ class NetflowFeed(Feed):
             log.warning("anyone who can reach this port can make up flows; name the senders with --exporter")
         outlet.announce(f"listening on {spell_address(listener.host, listener.port)} for NetFlow")
         try:
-            deadline = time.monotonic() + outlet.settings.round_seconds
+            deadline, awaited = time.monotonic() + outlet.settings.round_seconds, False
             while not outlet.stop.requests:
                 if not listener.waiting:
                     time.sleep(TICK_SECONDS)
@@ -61,6 +61,9 @@ class NetflowFeed(Feed):
                 if time.monotonic() >= deadline:
                     outlet.put(cut(batcher, self._meter.end_round()))
                     deadline = time.monotonic() + outlet.settings.round_seconds
+                    if self._collector.awaits_templates and not awaited:
+                        log.info("some data waits for its template, which an exporter repeats every so often")
+                    awaited = self._collector.awaits_templates
             listener.close()
             while listener.waiting:
                 outlet.put(batcher.add(self._take()))

@@ -107,6 +107,10 @@ class Collector:
             if len(flows := self._flows(ready[start:stop])):
                 yield flows
 
+    @property
+    def awaits_templates(self) -> bool:
+        return bool(self._pending)
+
     def give_up(self) -> None:
         """Count the sets that still wait for a template."""
         while self._pending:
