@@ -3,8 +3,9 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from greywatch.detector import Detector
 
 _IDS_A_METER = 1 << 38
+_GLANCES = 256  # blocks searched for a log's first flow, since EVE may start with other events
 
 Item = TypeVar("Item")
 
@@ -154,17 +156,13 @@ class Reading:
 
     def _check_exports(self) -> None:
         self._collector.give_up()
-        is_all = self._only_exports or (self._finder.hidden and not self._finder.has_talk)
-        if (
-            is_all
-            and NETFLOW not in self._flow_meters
-            and self._meter.counters()["packets"]
-            and not self.damage
-        ):
-            cause = (
-                f"{self._export_remarks.first or 'it has no flow record'}; --exports ignore reads its packets"
+        only = self._only_exports and self._meter.counters()["packets"]
+        is_all = only or (self._finder.hidden and not self._finder.has_talk)
+        if is_all and NETFLOW not in self._flow_meters and not self.damage:
+            cause = self._export_remarks.first or "it has no flow record"
+            self.damage = FormatError(
+                f"the capture has no usable NetFlow or IPFIX: {cause}; --exports ignore reads its packets"
             )
-            self.damage = FormatError(f"the capture holds no usable NetFlow or IPFIX export: {cause}")
 
     def _cannot_supply(self, kind: Kind) -> FormatError:
         return FormatError(
@@ -218,11 +216,10 @@ def _kind_of(source: Source) -> Kind | None:
 
 
 def _first_time(source: Source) -> int:
-    try:
+    with suppress(FormatError):  # which is reported when the file is read
         if not (kind := _kind_of(source)):
             return captures.first_time(source)
-        flows = next(logs.flows_in(source, kind, Counter(), Remarks(held=True), HEAD_BYTES))
-    except FormatError:
-        return 0  # it is reported when it is read
-    ends = sorted(flows["connection"]["last"][:3].tolist())
-    return int(ends[len(ends) // 2]) if ends else 0
+        for flows in islice(logs.flows_in(source, kind, Counter(), Remarks(held=True), HEAD_BYTES), _GLANCES):
+            if ends := sorted(flows["connection"]["last"][:3].tolist()):
+                return int(ends[len(ends) // 2])  # so that one wild time does not decide
+    return 0

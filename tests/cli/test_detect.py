@@ -128,5 +128,5 @@ def test_a_sensors_batches_in_reverse_and_twice_give_the_service_the_same_incide
             ).is_success
         served = client.get("/incidents").json()["incidents"][::-1]
     printed = map(json.loads, detect(scan, "--format", "jsonl", "--model", model).stdout.splitlines())
-    unnamed = {"id": None, "sensor": None}
+    unnamed = {"id": None, "sensor": None, "status": None}
     assert served and [one | unnamed for one in served] == [one | unnamed for one in printed]

@@ -65,7 +65,7 @@ def header_bytes(connections: Array) -> Array:
     is_ipv4 = (connections["src_high"] == 0) & (connections["src_low"] >> 32 == IPV4_MAPPED >> 32)
     protocol = connections["protocol"]
     transport = np.select([protocol == TCP, np.isin(protocol, (UDP, ICMP, ICMPV6))], [20, 8])
-    return np.where(is_ipv4, 20, 40) + transport
+    return np.asarray(np.where(is_ipv4, 20, 40) + transport)
 
 
 def payload_of(connections: Array, side: Array, headers: Array) -> Array:

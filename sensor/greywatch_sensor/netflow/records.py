@@ -35,7 +35,7 @@ def rates_of(table: Array) -> Array:
         0, _MAX_RATE
     )
     share = np.rint(np.maximum(taken + passed, population) / taken.clip(1)).astype(np.int64)
-    return np.where(taken > 0, share.clip(0, _MAX_RATE), interval)
+    return np.asarray(np.where(taken > 0, share.clip(0, _MAX_RATE), interval))
 
 
 def flows_of(table: Array, context: Array) -> Array:

@@ -73,3 +73,9 @@ def test_protocols_without_ports(files):
         ("gre", "none", "10.0.0.1"),
         ("ip_253", "none", "10.0.0.1"),
     ]
+
+
+def test_rotated_logs_are_ordered_by_their_first_flows_and_not_their_first_events(files):
+    later = event(flow={"start": "2023-11-15T00:00:00+0000", "end": "2023-11-15T00:00:01+0000"})
+    files.read(jsonl([STATS] * 5000 + [later] * 3), jsonl([STATS] * 5000 + [event()] * 3))
+    assert files.counters["late_records"] == 0
