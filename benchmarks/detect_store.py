@@ -1,6 +1,6 @@
 """Times a service on sensors' batches, with and without its store.
 
-    python benchmarks/detect_store.py FOLDER [--database URL] [--sensors 1 4] [--rounds 3]
+    python benchmarks/detect_store.py FOLDER [--database URL] [--sensors 1 2] [--rounds 3]
 
 The captures are written to FOLDER unless they are there already, and metered beforehand. Each sensor posts a
 batch, waits for the answer, and posts the next, as a real one does when it has a backlog. The service is one
@@ -9,6 +9,7 @@ rounds of those take turns with rounds that are stored. A --database must be an 
 """
 
 import argparse
+import gc
 import logging
 import multiprocessing
 import socket
@@ -47,7 +48,9 @@ def serve(settings, listener):
         return await stored(store, detector, upload, verdicts, key)
 
     Store.record = record
-    Server(create_app(settings), settings).run([listener])
+    app = create_app(settings)
+    gc.freeze()  # as `greywatch serve` does
+    Server(app, settings).run([listener])
 
 
 def pack(records, size):
@@ -88,7 +91,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--captures", nargs="+", choices=CAPTURES, default=list(CAPTURES))
     parser.add_argument("--database")
-    parser.add_argument("--sensors", nargs="+", type=int, default=[1, 4])
+    parser.add_argument("--sensors", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--batch-records", type=int, default=SensorSettings.batch_records)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()

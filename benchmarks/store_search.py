@@ -8,6 +8,7 @@ documents are filler of a usual size, 2 GB in all. Each time is that of a whole 
 """
 
 import argparse
+import gc
 import itertools
 import statistics
 import tempfile
@@ -149,6 +150,7 @@ def load(settings, count):
 def measure(settings):
     app = FastAPI()
     app.include_router(routes.of_incidents(Database(settings)))
+    gc.freeze()  # as `greywatch serve` does
     slowest = 0
     with TestClient(app) as client:
         for title, filters in SEARCHES.items():
