@@ -46,10 +46,13 @@ YARDSTICK = (
     "arch=xgboost,even_odds=true,rare_boost=0.35",
 )  # the last leans as VGG16 does
 SECOND_PAPER = (
-    *(f"arch={arch}" for arch in ("knn", "bpnn", "elman", "goa-bpnn", "goa-elman")),
-    *("arch=elman,order=file", "arch=goa-elman,order=file", "arch=xgboost,selector=mi"),
-    *(f"arch={arch},selector=none" for arch in ("knn", "goa-elman")),
-    "arch=goa-elman,selector=none,order=file",
+    *(
+        f"arch={arch}{features}"
+        for features in ("", ",selector=none")
+        for arch in ("knn", "bpnn", "elman", "goa-bpnn", "goa-elman")
+    ),
+    *("arch=elman,order=file", "arch=goa-elman,order=file", "arch=goa-elman,selector=none,order=file"),
+    *("arch=xgboost,selector=mi", "arch=xgboost,selector=mi,redundancy=0", "arch=knn,redundancy=0"),
 )
 SHORT, PLAIN_ADAM = (
     "selector=paper,steps=2000",
