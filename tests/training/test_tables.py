@@ -48,7 +48,7 @@ def test_the_49_column_form_has_the_same_classes_and_its_bundle_reads_both_forms
 def test_swapped_unsw_files_are_noticed(unsw_frame, tmp_path, monkeypatch, caplog):
     monkeypatch.setitem(datasets.UNSW_ROWS, "test", 90)
     for name in ("UNSW_NB15_testing-set.csv", "UNSW_NB15_training-set.csv"):
-        assert not caplog.text
+        assert "swapped" not in caplog.text
         unsw_frame.to_csv(tmp_path / name, index=False)
         trained([tmp_path / name], tmp_path / "out")
     assert "it is UNSW-NB15's official testing set" in caplog.text

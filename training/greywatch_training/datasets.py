@@ -17,7 +17,7 @@ class DataSet(NamedTuple):
     schema: Schema
     classes: tuple[str, ...]
     marks: tuple[str, ...] = ()  # further columns that it is known by
-    # Changes to the VGG16's recipe. They were chosen on the training file alone, by benchmarks/recipes.py.
+    # Changes to the VGG16's recipe. They were chosen on the training file alone.
     settings: Mapping[str, Any] = {}
 
     @property

@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ class Sqlite:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     def is_busy(self, error: BaseException | None) -> bool:
-        return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+        return _is_busy(error)
 
     def has_room(self, size: int) -> bool:
         try:
@@ -44,7 +45,24 @@ class Sqlite:
 
 def _prepare(connection: Any, _: object) -> None:
     connection.isolation_level = None  # transactions begin where we say, and not where the driver guesses
-    connection.execute("PRAGMA journal_mode = WAL")
+    _use_write_ahead_log(connection)
     connection.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
     # A commit survives the death of the process. A power cut may undo the last few, and damages nothing.
     connection.execute("PRAGMA synchronous = NORMAL")
+
+
+def _use_write_ahead_log(connection: Any) -> None:
+    """Of processes that switch a new file together, SQLite refuses all but one without its usual wait."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if not _is_busy(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _is_busy(error: BaseException | None) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY

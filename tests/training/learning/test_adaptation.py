@@ -96,7 +96,7 @@ def test_false_incidents_are_unlearnt_and_the_attack_among_them_is_still_found(l
 
 def test_the_comparison_is_printed_and_kept_with_the_bundle(learnt):
     out, printed, _ = learnt
-    comparison = msgspec.convert(json.loads((out / pipeline.REPORT).read_text())["comparison"], Comparison)
+    comparison = msgspec.convert(json.loads((out / "report.json").read_text())["comparison"], Comparison)
     assert comparison.false_incidents.before == comparison.false_incidents.records > 0
     assert comparison.false_incidents.after < 0.1 * comparison.false_incidents.records
     assert comparison.unfamiliar.after < comparison.unfamiliar.before / 2
