@@ -84,7 +84,7 @@ STUDIES = {
     "kdd99": Study(TRAINING["kdd99"], CORRECTED, "", ("", "arch=xgboost")),
     "kdd99-training": Study(TRAINING["kdd99"], CORRECTED, "", TRAINING_CLAIMS),
 }
-RACES = {"race-kdd99": TRAINING["kdd99"], "race-unsw": TRAINING["unsw"]}
+RACES = {"race-kdd99": (TRAINING["kdd99"], ""), "race-unsw": (TRAINING["unsw"], "holdout=0")}
 
 
 @cache
@@ -144,7 +144,8 @@ def show_study(folder, name, seeds):
 
 def show_race(folder, name):
     def race():
-        recipe = recipe_of(table := table_of(RACES[name]), "")
+        data, setting = RACES[name]
+        recipe = recipe_of(table := table_of(data), setting)
         return convergence_curves(pipeline.prepare(pipeline.Data(table), recipe).examples, recipe, RACE_SEEDS)
 
     curves = {rival: np.array(runs) for rival, runs in kept(folder / f"{name}.json", dict, race).items()}

@@ -26,7 +26,7 @@ class Checkpoints:
             run.update(array.data)
         self._folder = out / FOLDER / run.hexdigest()[:16]
         self.draft = self._folder / "bundle"  # the bundle is scored here before it takes its place
-        if self._folder.is_dir() and any(self._folder.iterdir()):
+        if any(path.is_file() for path in self._folder.glob("*")):
             log.info("Resuming the unfinished run in %s", out)
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
