@@ -49,7 +49,7 @@ def describe_scores(scores: Scores) -> str:
     ]
     return "\n".join(
         (
-            text_table(["attack or not", ""], overall),
+            text_table(["overall", ""], overall),
             text_table(["class", "records", *RATES.values(), "F-score"], by_class),
             text_table(["confusion: truth by row", *classes], confusion),
         )
