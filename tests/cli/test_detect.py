@@ -119,7 +119,7 @@ def test_a_sensors_batches_in_reverse_and_twice_give_the_service_the_same_incide
     records = [batch for frames in read_frames([scan]) for batch in meter.feed(frames)] + list(meter.flush())
     batches = [*batcher.add(records), *batcher.flush()]
     with TestClient(
-        create_app(Settings(data_dir=tmp_path)), "http://127.0.0.1", client=("127.0.0.1", 1)
+        create_app(Settings(data_dir=tmp_path)), base_url="http://127.0.0.1", client=("127.0.0.1", 1)
     ) as client:
         for key, _, body in batches[::-1] + batches:
             url = "/classify" if model == "live" else f"/classify?model={model}"
