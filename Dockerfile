@@ -1,5 +1,5 @@
 # Two targets: `cpu`, the default, and `cuda`. Each runs the service, or with `greywatch-sensor` a sensor.
-ARG BASE=python:3.11-slim-bookworm
+ARG BASE=python:3.14-slim-bookworm
 
 FROM ${BASE} AS build
 ENV PATH=/opt/greywatch/bin:$PATH NUMBA_CACHE_DIR=/var/cache/greywatch

@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# ONNX Runtime has no build for a later Python yet.
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 VENV ?= .venv
 BIN := $(VENV)/bin
 GPU := $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo gpu)
@@ -34,7 +36,7 @@ live: $(VENV)/.installed-train
 		--steps 20000 --variant-weight 0 --normal-variant-weight 0.3 --caution 1 --out models/greywatch_models/live
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Greywatch needs Python 3.11 or newer; name one with PYTHON=")'
+	@command -v $(PYTHON) >/dev/null || { echo 'Greywatch needs Python $(VERSION); install it, or name it with PYTHON=' >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python

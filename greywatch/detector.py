@@ -49,7 +49,7 @@ class Detector:
         *,
         runtime: str | None = None,
         threads: int | None = None,
-    ) -> "Detector":
+    ) -> Detector:
         """Load a shipped bundle by name, or any other by its folder.
 
         `device` is "auto", "cpu" or "cuda". `runtime="torch"` runs PyTorch on the CPU too. `threads` is for
@@ -58,7 +58,7 @@ class Detector:
         bundle = load_bundle(model)
         return cls(bundle, open_runtime(bundle, device, runtime, threads))
 
-    def classify(self, records: Any, probabilities: bool = False, explain: bool = False) -> "pd.DataFrame":
+    def classify(self, records: Any, probabilities: bool = False, explain: bool = False) -> pd.DataFrame:
         """A `label` and a `confidence` for each record, in order and under a DataFrame's own index.
 
         `records` is a DataFrame, an Arrow table or batch, a dict or a list of dicts. The first bad record
@@ -76,7 +76,7 @@ class Detector:
         """Each record as the network sees it: [record, row, column, RGB] bytes."""
         return np.concatenate([self.encoder.draw(batch.values) for batch in self.reader.table(records)])
 
-    def in_sequence(self) -> "Detector":
+    def in_sequence(self) -> Detector:
         """A detector for the batches of one input, in order.
 
         An Elman network keeps its state from each batch to the next, and is then for one thread.

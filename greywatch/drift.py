@@ -40,12 +40,12 @@ class Familiar:
             try:
                 bits = np.frombuffer(zlib.decompressobj().decompress(stored, self._met.size + 1), np.uint8)
                 self._met = np.unpackbits(bits).view(bool).reshape(self._met.shape)
-            except (zlib.error, ValueError):
+            except zlib.error, ValueError:
                 raise BundleError(
                     "a bundle's drift reference does not fit its fields; train it again"
                 ) from None
 
-    def add(self, codes: Codes) -> "Familiar":
+    def add(self, codes: Codes) -> Familiar:
         bands = self._banded(codes)
         for met, first, second in zip(self._met, self._firsts, self._seconds, strict=True):
             met[bands[first] * BANDS + bands[second]] = True
@@ -88,7 +88,7 @@ class Reading(NamedTuple):
     unfamiliar: float = 0.0
     at: float = 0.0
 
-    def faded(self, now: float) -> "Reading":
+    def faded(self, now: float) -> Reading:
         kept = math.exp(min(self.at - now, 0) / FADE_SECONDS)
         return Reading(self.records * kept, self.unfamiliar * kept, now)
 

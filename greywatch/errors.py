@@ -37,7 +37,7 @@ class RecordError(GreywatchError):
         subject = "" if self.field is None else f'"{self.field}" '
         return f"{place}record {self.index}: {subject}{self.problem}"
 
-    def after(self, records: int, place: str = "") -> "RecordError":
+    def after(self, records: int, place: str = "") -> RecordError:
         """The same error, counted from the start of a stream in which `records` came before its batch."""
         return RecordError(self.index + records, self.field, self.problem, place or self.place)
 

@@ -22,12 +22,12 @@ class Verdicts:
     attributions: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # by field, where asked for
 
     @classmethod
-    def of(cls, classes: tuple[str, ...], probabilities: Probabilities) -> "Verdicts":
+    def of(cls, classes: tuple[str, ...], probabilities: Probabilities) -> Verdicts:
         labels = probabilities.argmax(axis=1)
         return cls(classes, labels, rounded(probabilities[np.arange(len(labels)), labels]), probabilities)
 
     @classmethod
-    def join(cls, parts: list["Verdicts"]) -> "Verdicts":
+    def join(cls, parts: list[Verdicts]) -> Verdicts:
         if len(parts) == 1:
             return parts[0]
         return cls(
@@ -44,7 +44,7 @@ class Verdicts:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: slice | NDArray[Any]) -> "Verdicts":
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Verdicts:
         attributions = {name: column[rows] for name, column in self.attributions.items()}
         return Verdicts(
             self.classes, self.labels[rows], self.confidence[rows], self.probabilities[rows], attributions

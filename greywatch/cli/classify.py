@@ -52,7 +52,7 @@ def classify(
 
     keeper = Keeper(row_format)
 
-    def rows(detector: "Detector", records: "Records", own: pa.RecordBatch | None) -> pa.RecordBatch:
+    def rows(detector: Detector, records: Records, own: pa.RecordBatch | None) -> pa.RecordBatch:
         verdicts = detector.judge(records).to_arrow(probabilities)
         names = verdicts.schema.names
         columns = {} if own is None else keeper.columns(own, detector.reader.rules, names)
@@ -83,7 +83,7 @@ def image(
 
 def _read(
     file: Path, model: str | None, device: Device, sheet: str | None, keep: bool
-) -> Iterator[tuple["Detector", "Records", "pa.RecordBatch | None"]]:
+) -> Iterator[tuple[Detector, Records, pa.RecordBatch | None]]:
     """Each batch with the model for it and any columns to print: from traffic, its connections'."""
     from greywatch.detector import Detector
     from greywatch.records.reader import Book, Form, form_of
@@ -106,8 +106,8 @@ def _read(
 
 
 def _connections(
-    stream: BinaryIO, detector: "Detector", keep: bool
-) -> Iterator[tuple["Records", "pa.RecordBatch"]]:
+    stream: BinaryIO, detector: Detector, keep: bool
+) -> Iterator[tuple[Records, pa.RecordBatch]]:
     from greywatch_sensor.meter import MeterSettings
     from greywatch_sensor.reading import read_flows
     from greywatch_sensor.records import CONNECTION_COLUMNS, schemas_measuring

@@ -56,7 +56,7 @@ def run_demo(port: int | None, seconds: float | None, seed: int, stop: Stop) -> 
 
 
 def _stream(
-    packet: Packet, rest: Iterator[Packet], pipe: BinaryIO, seconds: float, board: "_Board", stop: Stop
+    packet: Packet, rest: Iterator[Packet], pipe: BinaryIO, seconds: float, board: _Board, stop: Stop
 ) -> None:
     """Writes each packet once the clock has reached its time."""
     pipe.write(PCAP_HEADER)

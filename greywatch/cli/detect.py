@@ -62,7 +62,7 @@ def detect(
         raise reading.damage
 
 
-def _print(incidents: list["Incident"], row_format: RowFormat) -> None:
+def _print(incidents: list[Incident], row_format: RowFormat) -> None:
     import msgspec
 
     if row_format is RowFormat.jsonl:
@@ -74,7 +74,7 @@ def _print(incidents: list["Incident"], row_format: RowFormat) -> None:
         print_rows([_flat(incidents, row_format is RowFormat.table)], row_format)
 
 
-def _flat(incidents: list["Incident"], for_table: bool) -> "pa.RecordBatch":
+def _flat(incidents: list[Incident], for_table: bool) -> pa.RecordBatch:
     import pyarrow as pa
 
     from greywatch.incidents.flat import CSV_COLUMNS, flat
@@ -93,7 +93,7 @@ def _flat(incidents: list["Incident"], for_table: bool) -> "pa.RecordBatch":
     )
 
 
-def _sum_up(read: str, watch: "Watch", incidents: int) -> None:
+def _sum_up(read: str, watch: Watch, incidents: int) -> None:
     from greywatch_sensor.remarks import counted
 
     def by_class(flows: Counter[str]) -> str:

@@ -48,7 +48,7 @@ def print_rows(
         latest.result()
 
 
-def _write(printer: "_Printer", batch: pa.RecordBatch, is_first: bool) -> None:
+def _write(printer: _Printer, batch: pa.RecordBatch, is_first: bool) -> None:
     output = sys.stdout.buffer
     if is_first or isinstance(printer, _JsonLines):  # whose keys may change
         output.write(printer.start(batch).encode())
@@ -160,7 +160,7 @@ class _Table(_Printer):
             lines = render([self.cells(column)], [""], "\n", []) if len(column) else b""
             cells = bytes(lines).decode().split("\n")
             self.widths.append(max(map(len, [name, *cells])))
-        return "  ".join([*map(str.ljust, names, self.widths), names[-1]]) + self.end
+        return "  ".join([*map(str.ljust, names, self.widths, strict=False), names[-1]]) + self.end
 
     def escape(self, text: str) -> str:
         return "".join(character if character.isprintable() else "?" for character in text)

@@ -69,7 +69,7 @@ class Alerts:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, which: Any) -> "Alerts":
+    def __getitem__(self, which: Any) -> Alerts:
         return replace(self, **{field.name: getattr(self, field.name)[which] for field in fields(self)})
 
     def detail(self, name: str) -> NDArray[np.int32]:
@@ -90,7 +90,7 @@ class Judged:
     drawn_by: bytes = b""  # tells this model's images from another's
 
     @classmethod
-    def join(cls, parts: list["Judged"]) -> "Judged":
+    def join(cls, parts: list[Judged]) -> Judged:
         """Batches that have the same columns, as one."""
         images = [part.images for part in parts if part.images is not None]
         return replace(

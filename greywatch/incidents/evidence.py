@@ -132,6 +132,7 @@ def gather(
             map(tuple, np.rint(np.fmin(np.fmax(peaks, 0), LARGEST_COUNT)).astype(np.int64).tolist()),
             zip(*(sketches.sketches(*rows, len(starts)) for rows in distinct), strict=True),
             _samples(judged, alerts, keys, cells, len(starts)),
+            strict=False,
         )
     )
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from greywatch.incidents.addresses import ANY, NETWORK, REGION, widen
 from greywatch.incidents.alerts import SECOND, Trait
@@ -41,7 +41,7 @@ class Group(NamedTuple):
         return bytes([self.inside, self.pooled, len(self.address)]) + self.address + self.label.encode()
 
     @classmethod
-    def of(cls, key: bytes) -> "Group":
+    def of(cls, key: bytes) -> Group:
         return cls(key[3 + key[2] :].decode(), bool(key[0]), bool(key[1]), key[3 : 3 + key[2]])
 
 
@@ -64,7 +64,6 @@ class Span(Protocol):
 
 
 Cells = Mapping[Place, Tally]
-Item = TypeVar("Item", bound=Span)
 
 
 def assign(cells: Cells) -> dict[Place, Group]:
@@ -165,7 +164,7 @@ def _join_neighbours(groups: dict[Place, Group], cells: Cells, sizes: tuple[int,
     groups.update({place: group for place, group in wider.items() if group in crowded})
 
 
-def split_at_quiet(items: Iterable[Item]) -> list[list[Item]]:
+def split_at_quiet[Item: Span](items: Iterable[Item]) -> list[list[Item]]:
     """Cuts one group's evidence into episodes, wherever it was quiet for longer than the quiet period."""
     runs: list[list[Item]] = []
     last = -QUIET - 1

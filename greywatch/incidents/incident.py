@@ -95,7 +95,7 @@ def id_of(scope: Scope, group: Group, evidence: Evidence) -> str:
 
 
 def describe(
-    name: str, scope: Scope, group: Group, evidence: Evidence, detector: "Detector | None"
+    name: str, scope: Scope, group: Group, evidence: Evidence, detector: Detector | None
 ) -> Incident:
     scene = Scene(group.label, evidence)
     direction = 2 * scene.mostly(Trait.FROM_HOME) + scene.mostly(Trait.TO_HOME)
@@ -164,7 +164,7 @@ def _flow(sample: Sample) -> Flow:
     )
 
 
-def _features(samples: list[Sample], detector: "Detector") -> list[Feature]:
+def _features(samples: list[Sample], detector: Detector) -> list[Feature]:
     """A bundle may have been replaced in mid-incident, and can explain only the images that it drew."""
     mark, side = detector.fingerprint, detector.manifest.encoder.side
     pictures = b"".join(sample.picture for sample in samples if sample.drawn_by == mark)
@@ -172,5 +172,7 @@ def _features(samples: list[Sample], detector: "Detector") -> list[Feature]:
         return []
     images = np.frombuffer(pictures, np.uint8).reshape(-1, side, side, 3)
     weights = detector.explainer.attributions(images).mean(axis=0).round(2).tolist()
-    ranked = sorted(map(Feature, detector.manifest.mask, weights), key=lambda feature: -feature.weight)
+    ranked = sorted(
+        map(Feature, detector.manifest.mask, weights, strict=True), key=lambda feature: -feature.weight
+    )
     return [feature for feature in ranked[:FEATURES] if feature.weight > 0]

@@ -82,12 +82,12 @@ class Policy:
         for allowance in self.allowances:
             allowance.check_class(attacks)
 
-    def also_allowing(self, allowances: Iterable[Allowance]) -> "Policy":
+    def also_allowing(self, allowances: Iterable[Allowance]) -> Policy:
         policy = copy(self)
         policy.allowances = [*self.allowances, *allowances]
         return policy
 
-    def for_sensor(self, addresses: Sequence[str]) -> "Policy":
+    def for_sensor(self, addresses: Sequence[str]) -> Policy:
         if not addresses or not self._is_default:
             return self
         policy = copy(self)

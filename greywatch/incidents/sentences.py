@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from greywatch.incidents.addresses import NETWORK, REGION, SIZE, UNNAMED, spell, widen
 from greywatch.incidents.alerts import SECOND, Trait
@@ -27,15 +27,13 @@ TECHNIQUES = {
 }
 MOST = 0.5
 
-Value = TypeVar("Value", bound=Hashable)
-
 
 class Telling(NamedTuple):
     sentence: str
     technique: str | None
 
 
-def dominant(values: Iterable[Value]) -> Value | None:
+def dominant[Value: Hashable](values: Iterable[Value]) -> Value | None:
     counts = Counter(values)
     (value, count), *runner_up = counts.most_common(2)
     is_clear = count > MOST * counts.total() and all(count >= DOMINANT * other for _, other in runner_up)

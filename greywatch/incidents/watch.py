@@ -41,7 +41,7 @@ class Watch:
     """
 
     def __init__(
-        self, detector: "Detector | None" = None, policy: Policy | None = None, normal_class: str = "normal"
+        self, detector: Detector | None = None, policy: Policy | None = None, normal_class: str = "normal"
     ) -> None:
         self.reports = 0
         self._normal_class = detector.manifest.normal_class if detector else normal_class
@@ -187,7 +187,7 @@ def _shape(judged: Judged) -> tuple[pa.Schema, tuple[str, ...]]:
 
 
 def find_incidents(
-    batches: Iterable[pa.RecordBatch], detector: "Detector", policy: Policy | None = None
+    batches: Iterable[pa.RecordBatch], detector: Detector, policy: Policy | None = None
 ) -> list[Incident]:
     """The incidents that a detector finds in some records, revisions included, oldest first."""
     watch = Watch(detector, policy)

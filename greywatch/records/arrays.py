@@ -30,7 +30,7 @@ def value_of(cell: pa.Scalar) -> Any:
     """A cell as a Python value, or its type's name if Python has none for it, as for the year 10000."""
     try:
         return cell.as_py()
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         return f"a {cell.type} out of range"
 
 

@@ -64,7 +64,7 @@ def _parsed(
         try:
             blank = value is None or (isinstance(value, str) and no_value.search(value.strip()))
             parsed.append(None if blank else parse(field, value))
-        except (ValueError, TypeError, AttributeError, OverflowError, OSError):
+        except ValueError, TypeError, AttributeError, OverflowError, OSError:
             raise broken(index, field, value) from None
     return pa.array(parsed, kind)
 

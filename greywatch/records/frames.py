@@ -53,7 +53,7 @@ def to_arrow(column: Any) -> pa.Array:
     """A column of mixed types becomes text, in which the checks can point at the odd value."""
     try:
         array = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         array = pa.array(map(as_text, column), pa.string())
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 

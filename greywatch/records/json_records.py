@@ -294,7 +294,7 @@ def _explained(
         return RecordError(index, None, f"must be a JSON object of fields ({problem})")
     try:
         value = bytes(memoryview(KEYS.decode(shape(RAW, body)[index])[key])[:100])
-    except (msgspec.ValidationError, KeyError):
+    except msgspec.ValidationError, KeyError:
         value = b"not valid"
     fault = broken(index, fields[key], value)
     if QUOTED_NUMBER.fullmatch(value):

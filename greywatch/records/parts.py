@@ -1,13 +1,11 @@
 """Input comes in parts, so that memory stays flat. An error still counts from the start of the whole."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from greywatch.errors import RecordError
 
 BATCH_ROWS = 16384
-
-Result = TypeVar("Result")
 
 
 class Part(NamedTuple):
@@ -19,7 +17,7 @@ def ready(rows: Any) -> Part:
     return Part(lambda: rows)
 
 
-def in_turn(parts: Iterable[Part], work: Callable[[Any], Result]) -> Iterator[Result]:
+def in_turn[Result](parts: Iterable[Part], work: Callable[[Any], Result]) -> Iterator[Result]:
     """The result of `work` on each batch of at most BATCH_ROWS records. An empty part is a batch too."""
     before = 0
     for part in parts:

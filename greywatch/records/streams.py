@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, AnyStr, BinaryIO, cast
+from typing import IO, Any, BinaryIO, cast
 
 import numpy as np
 import pyarrow as pa
@@ -144,7 +144,7 @@ def _numbered(blocks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
         number += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
-def _pieces(stream: IO[AnyStr], quote: AnyStr | None) -> Iterator[list[AnyStr]]:
+def _pieces[Text: (bytes, str)](stream: IO[Text], quote: Text | None) -> Iterator[list[Text]]:
     start = stream.read(BLOCK_BYTES)
     while True:
         pieces, spare = [start], MAX_LINE_BYTES

@@ -50,7 +50,7 @@ def bytes_of(column: pa.Array) -> tuple[Array, Array]:
 def _ipv6_words(text: bytes | None) -> tuple[int, int, bool]:
     try:
         high, low = struct.unpack(">qq", socket.inet_pton(socket.AF_INET6, (text or b"").decode()))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return 0, 0, False
     return high, low, True
 

@@ -13,16 +13,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import caching, runtime
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Row: TypeAlias = Any  # one element of a structured array; compiled code reads its fields as attributes
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Array = NDArray[Any]
+type Row = Any  # one element of a structured array; compiled code reads its fields as attributes
 
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(r"^from (greywatch[\w.]*) import (\w*)", re.MULTILINE)
@@ -30,7 +29,7 @@ _IMPORT = re.compile(r"^from (greywatch[\w.]*) import (\w*)", re.MULTILINE)
 log = logging.getLogger(__name__)
 
 
-def jit(function: Function) -> Function:
+def jit[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first call, release the GIL, and keep the result on disk if any folder allows it."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     if _cache_folder() and not numba.config.DISABLE_JIT:
@@ -38,7 +37,7 @@ def jit(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile into each caller. It cannot allocate, and so spends nothing on counting references."""
     options = {"_nrt": False, "forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     return cast(Function, register_jitable(**options)(function))
@@ -97,7 +96,7 @@ class _Locator(caching._CacheLocator):  # type: ignore[misc]
         self._py_file = function.__code__.co_filename
 
     @classmethod
-    def from_function(cls, function: Callable[..., Any], _path: str) -> "_Locator":
+    def from_function(cls, function: Callable[..., Any], _path: str) -> _Locator:
         return cls(function)
 
     def get_cache_path(self) -> str:

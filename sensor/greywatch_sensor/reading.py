@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 _IDS_A_METER = 1 << 38
 _GLANCES = 256  # blocks searched for a log's first flow, since EVE may start with other events
 
-Item = TypeVar("Item")
 
 log = logging.getLogger(__name__)
 
@@ -174,7 +173,7 @@ class Reading:
             log.warning("%s", error)
         self.damage = self.damage or error
 
-    def _each(self, items: Iterator[Item]) -> Iterator[Item]:
+    def _each[Item](self, items: Iterator[Item]) -> Iterator[Item]:
         while True:
             with self._waiting():
                 item = next(items, None)
@@ -183,7 +182,7 @@ class Reading:
             yield item
 
 
-def reading_for(detector: "Detector", files: Paths, settings: MeterSettings | None = None) -> Reading:
+def reading_for(detector: Detector, files: Paths, settings: MeterSettings | None = None) -> Reading:
     """With what a detector needs, and the `live` fields, which the incident rules read whatever the model."""
     mask = detector.manifest.mask
     schemas = ("live", *schemas_measuring(mask, detector.name))

@@ -84,7 +84,7 @@ def _is_ready(pipe: io.BufferedReader, deadline: float) -> bool:
     patience = deadline - time.monotonic()
     try:
         return patience > 0 and bool(select.select([pipe], [], [], patience)[0])
-    except (OSError, ValueError):  # Windows cannot ask
+    except OSError, ValueError:  # Windows cannot ask
         return False
 
 

@@ -62,10 +62,10 @@ def _results(verdicts: Verdicts, probabilities: bool) -> list[Result]:
     classes = verdicts.classes
     labels = map(classes.__getitem__, verdicts.labels.tolist())
     if not probabilities and not verdicts.attributions:
-        return list(map(Result, labels, verdicts.confidence.tolist()))
+        return list(map(Result, labels, verdicts.confidence.tolist(), strict=True))
     shares = _named(classes, rounded(verdicts.probabilities).T if probabilities else ())
     attributions = _named(verdicts.attributions, verdicts.attributions.values())
-    return list(map(Result, labels, verdicts.confidence.tolist(), shares, attributions))
+    return list(map(Result, labels, verdicts.confidence.tolist(), shares, attributions, strict=True))
 
 
 def _named(names: Collection[str], columns: Iterable[Any]) -> Iterator[dict[str, float] | msgspec.UnsetType]:

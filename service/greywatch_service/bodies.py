@@ -117,7 +117,7 @@ class Ticket:
         self._intake = intake
         self._held = 0
 
-    def __enter__(self) -> "Ticket":
+    def __enter__(self) -> Ticket:
         return self
 
     def __exit__(self, *error: object) -> None:

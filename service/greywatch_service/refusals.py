@@ -31,7 +31,7 @@ class Refusal(Exception):
         self.body = {"detail": detail, **place}
 
     @classmethod
-    def of(cls, error: GreywatchError) -> "Refusal":
+    def of(cls, error: GreywatchError) -> Refusal:
         if isinstance(error, RecordError):
             return cls(Reason.invalid, str(error), record=error.index, field=error.field)
         return cls(Reason.too_large if isinstance(error, LimitError) else Reason.unreadable, str(error))

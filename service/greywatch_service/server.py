@@ -27,7 +27,7 @@ class Server(uvicorn.Server):
         app: FastAPI,
         settings: Settings,
         on_start: Callable[[], None] = lambda: None,
-        poll: Callable[["Server"], None] = lambda server: None,
+        poll: Callable[[Server], None] = lambda server: None,
     ) -> None:
         tls = settings.tls_cert and server_context(
             settings.tls_client_ca, settings.tls_cert, settings.tls_key

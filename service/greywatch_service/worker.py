@@ -40,7 +40,7 @@ def work(
         try:
             requests.send(None)
             problem = requests.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             problem = "the service is stopping"
         if problem:
             raise GreywatchError(problem)

@@ -50,7 +50,7 @@ class Examples:
     def names(self) -> tuple[str, ...]:
         return tuple(table.name for table in self.tables)
 
-    def select(self, mask: NDArray[np.bool_]) -> "Examples":
+    def select(self, mask: NDArray[np.bool_]) -> Examples:
         tables = tuple(table for table, kept in zip(self.tables, mask, strict=True) if kept)
         typical = {table.name: self.typical[table.name] for table in tables}
         codes, labels, counts, places = _distinct(self.codes[:, mask], self.labels, self.counts)
@@ -58,7 +58,7 @@ class Examples:
             tables, codes, labels, counts, self.classes, typical, self.open_ended, places[self.rows]
         )
 
-    def with_repeats(self) -> "Examples":
+    def with_repeats(self) -> Examples:
         """Equal records each count."""
         return replace(self, counts=np.bincount(self.rows))
 

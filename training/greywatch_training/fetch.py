@@ -66,5 +66,5 @@ def _content_checksum(compressed: bytes) -> str | None:
     try:
         with gzip.open(io.BytesIO(compressed)) as file:
             return hashlib.sha256(file.read(MAX_CONTENT_BYTES)).hexdigest()
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         return None

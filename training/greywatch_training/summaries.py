@@ -113,5 +113,5 @@ def text_table(header: list[str], body: list[list[str]]) -> str:
     rows = [[_plain(cell) for cell in row] for row in (header, *body)]
     widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
+    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)] for row in rows)
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)

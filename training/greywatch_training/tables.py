@@ -75,7 +75,7 @@ class LabelledTable:
             error = error.after(-source["rows"])
         return error
 
-    def only(self, kept: NDArray[np.bool_]) -> "LabelledTable":
+    def only(self, kept: NDArray[np.bool_]) -> LabelledTable:
         return replace(self, columns=self.columns.filter(kept), label_places=self.label_places[kept])
 
     def labels(self, classes: tuple[str, ...]) -> Labels:

@@ -8,7 +8,7 @@ Going back fades the short sums as going on does, so records that arrive togethe
 add up.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from greywatch_sensor.jit import Array, Row, inline
 from greywatch_sensor.packets import SECOND
 from greywatch_sensor.table import ABSENT, Key, Table, find, insert, is_full, new_table, remove
 
-Single: TypeAlias = Any  # a float32, which compiled code must not widen
+type Single = Any  # a float32, which compiled code must not widen
 
 # A tally's sums. The first seven fade over the short window, and the rest over the long one.
 FLOWS, FAILED, HALF_OPEN, PEERS, PORTS, PACKETS, BYTES = range(7)

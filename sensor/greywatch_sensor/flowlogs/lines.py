@@ -29,12 +29,12 @@ class Lines(NamedTuple):
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def only(self, chosen: Array) -> "Lines":
+    def only(self, chosen: Array) -> Lines:
         if chosen.all():
             return self
         return Lines(self.text.take(from_numpy(np.flatnonzero(chosen))), self.numbers[chosen])
 
-    def part(self, start: int, stop: int) -> "Lines":
+    def part(self, start: int, stop: int) -> Lines:
         return Lines(self.text[start:stop], self.numbers[start:stop])
 
     def starting(self, prefix: str) -> Array:
@@ -128,7 +128,7 @@ def _read_typed(lines: Lines, fields: Mapping[str, tuple[Path, pa.DataType]]) ->
                 pa.schema(_nested(list(fields.values()))), unexpected_field_behavior="ignore"
             ),
         )
-    except (pa.ArrowException, UnicodeDecodeError):
+    except pa.ArrowException, UnicodeDecodeError:
         return None
     if len(table) != len(lines):
         return None
@@ -150,7 +150,7 @@ def _nested(fields: list[tuple[Path, pa.DataType]]) -> list[tuple[str, pa.DataTy
 def _decoded(line: bytes) -> Any:
     try:
         return msgspec.json.decode(line)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         return None
 
 

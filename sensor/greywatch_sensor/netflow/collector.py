@@ -4,7 +4,7 @@ import struct
 from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,8 +40,6 @@ _ENDS = (
 )
 _FACTS = frozenset({Column.BOOT, Column.INTERVAL, Column.TAKEN})
 
-Value = TypeVar("Value")
-
 
 class Exporter(NamedTuple):
     """Templates hold for one of these alone."""
@@ -60,7 +58,7 @@ class _Set(NamedTuple):
     body: bytes
 
 
-class _Recent(Generic[Value]):
+class _Recent[Value]:
     """A mapping that forgets what was used longest ago."""
 
     def __init__(self) -> None:

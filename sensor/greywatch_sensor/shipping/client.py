@@ -113,7 +113,7 @@ class Client:
             response = self._http.post(
                 self._heartbeats, json=heartbeat, headers=self._authorization, timeout=HEARTBEAT_TIMEOUT
             )
-        except (httpx.HTTPError, OSError):
+        except httpx.HTTPError, OSError:
             return False
         if response.status_code in DENIED_STATUSES:
             self._renew_token()
@@ -147,7 +147,7 @@ def _parse(url: str) -> httpx.URL:
         parsed = httpx.URL(url)
         if parsed.scheme in ("http", "https") and parsed.host and 0 < (parsed.port or 80) < 65536:
             return parsed
-    except (httpx.InvalidURL, ValueError):
+    except httpx.InvalidURL, ValueError:
         pass
     # The URL itself is left out, since it may hold a password.
     raise GreywatchError("--url must be the service's address, such as http://127.0.0.1:8000")
@@ -156,7 +156,7 @@ def _parse(url: str) -> httpx.URL:
 def _detail(response: httpx.Response) -> str:
     try:
         detail = str(response.json()["detail"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return ""
     return "".join(character if character.isprintable() else " " for character in detail[:300])
 
@@ -167,5 +167,5 @@ def retry_after_seconds(retry_after: str) -> float:
         return float(retry_after)
     try:
         return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return 0.0

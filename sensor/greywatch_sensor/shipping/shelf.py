@@ -93,7 +93,7 @@ class Shelf:
         for half in reversed(stored):
             self._insert(position, half)
 
-    def move(self, entry: Entry, other: "Shelf") -> None:
+    def move(self, entry: Entry, other: Shelf) -> None:
         other.folder.mkdir(exist_ok=True)
         if entry.body is None:
             (self.folder / entry.name).replace(other.folder / entry.name)

@@ -110,7 +110,7 @@ class Spool:
         try:
             name, batches = (self.folder / "bookmark").read_text().split()
             return int(batches) if name == reading else 0
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return 0
 
     def set_bookmark(self, reading: str, batches: int) -> None:
@@ -154,7 +154,7 @@ class Spool:
 def check_format(folder: Path) -> None:
     try:
         found = (folder / "format").read_text(errors="replace").strip()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise GreywatchError(f"{folder} is not a sensor's spool") from None
     if found != FORMAT:
         raise GreywatchError(
@@ -211,6 +211,6 @@ def _try_lock(file: BinaryIO) -> bool:
             import fcntl
 
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
+    except BlockingIOError, PermissionError:
         return False
     return True

@@ -37,7 +37,7 @@ class Webhook:
                 mounts=UNPROXIED,
                 limits=httpx.Limits(max_keepalive_connections=0),  # notices are rare, so nothing stays open
             )
-        except (ValueError, ImportError, httpx.InvalidURL):
+        except ValueError, ImportError, httpx.InvalidURL:
             raise GreywatchError(
                 "webhooks cannot use the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY; give an http:// one"
             ) from None
@@ -72,7 +72,7 @@ def _parse(setting: str) -> tuple[str, httpx.URL]:
     try:
         url = httpx.URL(address.strip())
         usable = url.scheme in ("http", "https") and url.host.encode("idna") and 0 < (url.port or 80) < 65536
-    except (httpx.InvalidURL, ValueError):
+    except httpx.InvalidURL, ValueError:
         usable = False
     if not usable:
         raise GreywatchError("--webhook must be an http(s) URL, alone or after slack+ or alertmanager+")

@@ -37,7 +37,7 @@ class _Head(NamedTuple):
     sealed: int = 0
     group: Group | None = None
 
-    def plus(self, flows: int, traits: int, sealed: int = 0) -> "_Head":
+    def plus(self, flows: int, traits: int, sealed: int = 0) -> _Head:
         return _Head(self.flows + flows, self.traits | traits, max(self.sealed, sealed), self.group)
 
 

@@ -112,7 +112,7 @@ class Database:
                 ) from None
 
 
-def _backend(settings: Settings) -> "Sqlite | Postgres":
+def _backend(settings: Settings) -> Sqlite | Postgres:
     if settings.database is None:
         folder = settings.data_dir or data_dir()
         try:
@@ -132,7 +132,7 @@ def _backend(settings: Settings) -> "Sqlite | Postgres":
     )
 
 
-def _postgres(url: URL) -> "Postgres":
+def _postgres(url: URL) -> Postgres:
     if "@" in f"{url.host}{url.database}":  # the rest of the password, which errors would print
         raise StoreError("--database has more than one @; write one in a password as %40")
     if not find_spec("psycopg"):

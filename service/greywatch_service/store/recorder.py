@@ -40,7 +40,7 @@ class Tally:
     opened: list[str] = field(default_factory=list)  # each new incident's class
 
     @classmethod
-    def plain(cls, verdicts: Verdicts) -> "Tally":
+    def plain(cls, verdicts: Verdicts) -> Tally:
         return cls(len(verdicts), verdicts.counts())
 
 
@@ -67,9 +67,7 @@ class Recorder:
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _commit(
-        self, detector: Detector, verdicts: Verdicts, entry: "_Entry | None", key: str | None
-    ) -> Tally:
+    def _commit(self, detector: Detector, verdicts: Verdicts, entry: _Entry | None, key: str | None) -> Tally:
         sensors = entry.sensors() if entry else {}
         with self._database.writing([f"{detector.name}/{sensor}" for sensor in sensors]) as connection:
             now = int(time.time())

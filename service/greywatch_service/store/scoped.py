@@ -6,7 +6,7 @@ built once, with named parameters.
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from sqlalchemy import (
     BindParameter,
@@ -28,8 +28,8 @@ VALUES_A_QUERY = 900
 AMONG: BindParameter[Any] = bindparam("among", expanding=True)  # what `Scoped.among` is given
 
 Values = dict[str, Any]
-Insert: TypeAlias = sqlite.Insert | postgresql.Insert
-Query: TypeAlias = "Select[*tuple[Any, ...]]"
+type Insert = sqlite.Insert | postgresql.Insert
+type Query = Select[*tuple[Any, ...]]
 
 
 def query(table: Table, *names: str, equal: Sequence[str] = ()) -> Query:

@@ -77,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
         service.open.wait()
         try:
             table = unpack(body)
-        except (OSError, pa.ArrowException):
+        except OSError, pa.ArrowException:
             answer = service.script.pop(0) if service.script else reply(400, "not an Arrow stream")
         else:
             answer = service.script.pop(0) if service.script else service.refuse(table)

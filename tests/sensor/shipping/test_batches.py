@@ -19,7 +19,7 @@ def cut(pieces, **options):
 @given(st.lists(st.integers(0, 25), max_size=6))
 def test_batches_do_not_depend_on_how_the_records_arrived(marks):
     marks = [0, *sorted(marks), 25]
-    made = cut(map(records, marks, marks[1:]), size=10)
+    made = cut(map(records, marks, marks[1:], strict=False), size=10)
     assert [(batch.key, batch.records) for batch in made] == [("run-0", 10), ("run-1", 10), ("run-2", 5)]
     assert [row for batch in made for row in unpack(batch.body).to_pylist()] == [
         {"flow_id": number, "src_ip": f"host-{number}", "sensor": "edge"} for number in range(25)

@@ -32,7 +32,7 @@ class Shape(NamedTuple):
     recurrent: bool
 
     @classmethod
-    def of(cls, inputs: int, outputs: int, recurrent: bool) -> "Shape":
+    def of(cls, inputs: int, outputs: int, recurrent: bool) -> Shape:
         return cls(inputs, round(math.sqrt(inputs + outputs)) + 2, outputs, recurrent)  # Eq. 16 and 17
 
     @property

@@ -44,7 +44,7 @@ class Detection(Change):
     lost: int = 0
 
     @classmethod
-    def of(cls, right: list[Mask], among: Mask) -> "Detection":
+    def of(cls, right: list[Mask], among: Mask) -> Detection:
         falls = np.bincount(np.flatnonzero(among) // STRETCH, (right[0].astype(int) - right[1])[among])
         excused = np.sort(falls)[-EXCUSED_STRETCHES:].clip(0).sum()
         return cls(lost=int(falls.sum() - excused)).add(right, among)

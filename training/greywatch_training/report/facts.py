@@ -53,7 +53,7 @@ class Report(msgspec.Struct, kw_only=True):
     @classmethod
     def of(
         cls, command: str, manifest: Manifest, tests: Mapping[str, LabelledTable], runs: list[Run]
-    ) -> "Report":
+    ) -> Report:
         trained = manifest.training_data
         tested = [source for table in tests.values() for source in table.sources if source not in trained]
         notes = [source["warning"] for source in (*trained, *tested) if "warning" in source]
@@ -67,9 +67,7 @@ class Report(msgspec.Struct, kw_only=True):
         )
 
 
-def examine(
-    detector: Detector, tests: Mapping[str, LabelledTable], examples: "Examples | None" = None
-) -> Run:
+def examine(detector: Detector, tests: Mapping[str, LabelledTable], examples: Examples | None = None) -> Run:
     """Scores a bundle. A VGG16's sample images are of its `examples`, or else of the tests."""
     manifest = detector.manifest
     in_file_order = detector.recurrent and manifest.recipe.get("order") == "file"

@@ -1,7 +1,7 @@
 """One activity in a scene, such as a backup or a scan, and the random choices that every family makes."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from greywatch_training.traffic.flows import FLOW, Each, Flows
 if TYPE_CHECKING:
     from greywatch_training.traffic.scene import Scene
 
-Choice = TypeVar("Choice")
 
 BUSY_HOSTS = 3
 FIRST_EPHEMERAL, PORTS = 32768, 65536
@@ -26,7 +25,7 @@ def between(rng: np.random.Generator, low: float, high: float, count: int | None
 class Episode:
     """A family's function writes it. An attack also notes its parties, and how it can be told."""
 
-    def __init__(self, scene: "Scene", family: str, label: str, most: int, sides: tuple[bool, bool]) -> None:
+    def __init__(self, scene: Scene, family: str, label: str, most: int, sides: tuple[bool, bool]) -> None:
         self.scene, self.rng, self.family, self.label = scene, scene.rng, family, label
         self.most = most  # connections, roughly
         self.sides = sides  # whether the capture sees its requests, and its replies
@@ -55,7 +54,7 @@ class Episode:
     def chance(self, probability: float) -> bool:
         return bool(self.rng.random() < probability)
 
-    def pick(self, *choices: Choice) -> Choice:
+    def pick[Choice](self, *choices: Choice) -> Choice:
         return choices[self.rng.integers(len(choices))]
 
     def draw(self, pool: Sequence[int] | Array, count: int, skew: float = 1.0) -> Array:

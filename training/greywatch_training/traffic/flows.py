@@ -33,16 +33,16 @@ TURNAROUND = 5e-5
 class Flows:
     """Each connection has its own clock, which every verb moves on."""
 
-    def __init__(self, episode: "Episode", rows: Array) -> None:
+    def __init__(self, episode: Episode, rows: Array) -> None:
         self._episode, self._rng, self.rows = episode, episode.rng, rows
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: Any) -> "Flows":
+    def __getitem__(self, chosen: Any) -> Flows:
         return Flows(self._episode, self.rows[chosen].copy())
 
-    def some(self, chance: Each) -> "Flows":
+    def some(self, chance: Each) -> Flows:
         """Takes a random share away, to go its own way."""
         chosen = self._rng.random(len(self)) < chance
         taken, self.rows = self[chosen], self.rows[~chosen]
@@ -56,7 +56,7 @@ class Flows:
         self.rows["now"] += seconds
         return self
 
-    def every(self, gap: Each, count: Each) -> "Flows":
+    def every(self, gap: Each, count: Each) -> Flows:
         """Copies that are `gap` apart, to send a train of packets with one verb. These move on past them."""
         counts = np.broadcast_to(count, len(self)).astype(np.int64)
         copies = Flows(self._episode, self.rows.repeat(counts))
