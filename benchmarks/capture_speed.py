@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from large_captures import write_flood, write_mixed
+from large_captures import write_flood, write_timed
 
 
 class Run(NamedTuple):
@@ -45,7 +45,7 @@ def show(name: str, runs: list[Run]) -> Run:
 def mixed(folder: Path) -> None:
     path = folder / "mixed.pcap"
     if not path.exists():
-        write_mixed(path)
+        write_timed(path, "mixed", "usual", 0)
     commands = {
         "kdd99": flows(path, "kdd99"),
         "live": flows(path),
