@@ -14,12 +14,12 @@ from functools import partial
 from pathlib import Path
 
 import httpx
+from processes import GREYWATCH, LOAD_CORE, serving
 
 from greywatch.bundle import load_manifest
 from greywatch_service.access import Gate
 from greywatch_service.settings import Settings
 from greywatch_service.tokens import Tokens, load_tokens
-from service import HERE, LOAD_CORE, running
 
 CALLS = 100_000
 LOAD_SECONDS = 8
@@ -40,7 +40,14 @@ def gate_microseconds(tokens, token):
 def under_load(url, bodies, connections, asks):
     """wrk's result, and the milliseconds that each ask took meanwhile."""
     command = f"taskset -c {LOAD_CORE} wrk -t1 -c{connections} -d{LOAD_SECONDS}s --timeout=60s".split()
-    command += ["-s", HERE / "post.lua", f"{url}/classify", "--", bodies, "application/json"]
+    command += [
+        "-s",
+        Path(__file__).with_name("post.lua"),
+        f"{url}/classify",
+        "--",
+        bodies,
+        "application/json",
+    ]
     times = {ask: [] for ask in asks}
     with (
         httpx.Client(base_url=url, timeout=60) as client,
@@ -63,7 +70,7 @@ def main():
     example = load_manifest("kdd99").example
     with tempfile.TemporaryDirectory() as name:
         bodies = Path(name) / "bodies"
-        with running(["greywatch", "serve", "--device", "cpu", "--data-dir", name], name) as (url, _, _):
+        with serving([*GREYWATCH, "serve", "--device", "cpu", "--data-dir", name]) as (url, _, _):
             for records, connections in LOADS:
                 body = json.dumps([example | {"src_bytes": n * n} for n in range(records)]).encode()
                 bodies.write_bytes(b"%d\n%s" % (len(body), body))

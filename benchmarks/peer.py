@@ -1,68 +1,49 @@
-"""What an engineer would build instead: FastAPI, a pydantic model per record, and default XGBoost."""
+"""What an engineer would use instead: pandas and default XGBoost. As a script, it classifies a CSV file.
+
+python benchmarks/peer.py FOLDER FILE
+"""
 
 import json
-import os
-from operator import attrgetter
+import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xgboost
-from fastapi import FastAPI
-from fastapi.responses import JSONResponse, PlainTextResponse
-from prometheus_client import Counter, generate_latest
-from pydantic import Field, create_model
 
 from greywatch.kdd99 import CLASSES, SCHEMA
 
 CATEGORIES = [field.name for field in SCHEMA.fields if field.kind == "category"]
-TYPES = {"category": str, "number": float, "integer": int, "boolean": int}
-Record = create_model(
-    "Record",
-    **{field.name: (TYPES[field.kind], Field(ge=field.low, le=field.high)) for field in SCHEMA.fields},
-)
+
+
+def encoded(frame, codes):
+    return frame.assign(**{name: frame[name].map(codes[name]) for name in CATEGORIES}).to_numpy(np.float32)
 
 
 def train(frame, labels, folder):
     codes = {
         name: {value: code for code, value in enumerate(sorted(set(frame[name])))} for name in CATEGORIES
     }
-    matrix = frame.assign(**{name: frame[name].map(codes[name]) for name in CATEGORIES}).to_numpy(np.float32)
-    xgboost.XGBClassifier().fit(matrix, labels).save_model(folder / "peer.ubj")
+    xgboost.XGBClassifier().fit(encoded(frame, codes), labels).save_model(folder / "peer.ubj")
     (folder / "codes.json").write_text(json.dumps(codes))
 
 
-def create_app():
-    folder = Path(os.environ["PEER_FOLDER"])
-    booster = xgboost.Booster({"nthread": 1}, model_file=folder / "peer.ubj")
-    codes = json.loads((folder / "codes.json").read_text())
-    coded = [(SCHEMA.names.index(name), codes[name]) for name in CATEGORIES]
-    fields = attrgetter(*SCHEMA.names)
-    alerts = Counter("alerts", "Records judged an attack.", ["label"])
-    app = FastAPI()
+class Peer:
+    def __init__(self, folder):
+        self.booster = xgboost.Booster(model_file=folder / "peer.ubj")
+        self.codes = json.loads((folder / "codes.json").read_text())
 
-    # Predicts on the event loop and skips response validation: on one core, the quickest way to write this.
-    @app.post("/classify")
-    async def classify(records: list[Record]):
-        rows = [list(fields(record)) for record in records]
-        for row in rows:
-            for place, table in coded:
-                row[place] = table.get(row[place], -1)
-        probabilities = booster.inplace_predict(np.array(rows, np.float32))
-        labels = probabilities.argmax(axis=1)
-        for label, count in enumerate(np.bincount(labels).tolist()):
-            if label and count:
-                alerts.labels(CLASSES[label]).inc(count)
-        verdicts = zip(labels.tolist(), probabilities.max(axis=1).tolist(), strict=True)
-        return JSONResponse(
-            {"results": [{"label": CLASSES[label], "confidence": p} for label, p in verdicts]}
-        )
+    def classify(self, frame):
+        shares = self.booster.inplace_predict(encoded(frame, self.codes))
+        labels = pd.Categorical.from_codes(shares.argmax(axis=1), CLASSES)
+        return pd.DataFrame({"label": labels, "confidence": shares.max(axis=1)}, index=frame.index)
 
-    @app.get("/readyz")
-    async def ready():
-        return {"status": "ready"}
+    def explain(self, frame):
+        """Each field's part in every class's score. Their sums are the scores, so no more is predicted."""
+        return self.booster.predict(xgboost.DMatrix(encoded(frame, self.codes)), pred_contribs=True)
 
-    @app.get("/metrics")
-    def metrics():
-        return PlainTextResponse(generate_latest())
 
-    return app
+if __name__ == "__main__":
+    folder, file = map(Path, sys.argv[1:])
+    records = pd.read_csv(file, names=SCHEMA.names, usecols=range(len(SCHEMA.names)))
+    Peer(folder).classify(records).to_csv(sys.stdout, index=False)
