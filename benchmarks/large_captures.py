@@ -59,7 +59,7 @@ def write_mixed(path: Path, packets: int, seed: list[int], epoch: int) -> None:
             if count >= packets:
                 break
             begin, mask = epoch * 10**6 + random.integers(SPREAD), random.integers(1 << 16)
-            copies.append(captures[number][: packets - count] + [begin, 0, 0, 0, mask])
+            copies.append(captures[number][: packets - count] + np.array([begin, 0, 0, 0, mask]))
             count += len(copies[-1])
     frames = np.concatenate(copies)
     with path.open("wb") as file:
