@@ -1,15 +1,13 @@
 """Scores incidents on public captures and on generated traffic, for `live` and for three others.
 
-    python -m benchmarks.detection --split report [--judges live kdd99 xgboost rule] [--parts ...]
+    python benchmarks/detection.py --split report [--judges live kdd99 xgboost rule] [--parts ...]
 
 An attack counts as found when an incident has its class and, if it has one attacker, names that address.
 Every judge's verdicts pass the same incident rules. Develop on `--split develop`; `report` chooses nothing.
 """
 
 import argparse
-import csv
 import ipaddress
-import os
 import statistics
 import tempfile
 from collections import Counter, defaultdict
@@ -17,6 +15,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from public_data import DATA, captures
 
 from greywatch import Detector, live
 from greywatch.incidents import Watch
@@ -27,7 +26,6 @@ from greywatch_sensor.frames import Frames
 from greywatch_sensor.meter import Meter
 from greywatch_training.traffic import dataset, scenarios
 
-DATA = Path(os.environ.get("GREYWATCH_TEST_DATA", "../shared/data"))
 SEEDS = {"develop": 1000, "report": 2000}  # training uses 0
 SLIGHT = ("nmap-vsn", "hydra")  # too slight to require a detection
 EITHER = ("lucid", "ntopng")  # floods over thousands of ports, for which Probe is as fair as DoS
@@ -215,10 +213,8 @@ def main():
     others = {"xgboost": lambda: boosted(options.scenes), "rule": lambda: rule}
     judges = {name: others[name]() if name in others else Detector.load(name) for name in options.judges}
 
-    with (DATA / "MANIFEST.tsv").open() as file:
-        rows = [row for row in csv.DictReader(file, delimiter="\t") if row["split"] == options.split]
-    attacks = [row for row in rows if row["path"].startswith("captures/attack/") and row["label"] in CLASSES]
-    ordinary = [row for row in rows if row["path"].startswith("captures/benign/")]
+    attacks = [row for row in captures(options.split, "attack") if row["label"] in CLASSES]
+    ordinary = captures(options.split, "benign")
     if "attacks" in options.parts:
         score_attacks(attacks, [], judges)
     if "merged" in options.parts:

@@ -1,6 +1,6 @@
 """Measures the drift gauge: its reading on unseen generated scenes and on captures, and what it costs.
 
-python -m benchmarks.drift [--model M] [CAPTURE...]
+python benchmarks/drift.py [--model M] [CAPTURE...]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Compares each record decoded from NetFlow and IPFIX exports with tshark's reading of the same datagrams.
 
-    python -m benchmarks.flow_agreement
+    python benchmarks/flow_agreement.py
 
 The exports are the public samples, and softflowd's of one public capture in each of its formats.
 Addresses, ports, protocol, flags, counts and duration are compared, and the start where it is a date.
@@ -16,10 +16,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+from detection import whole
+from flow_exporter import VERSIONS, export, plain_pcap, write_exports
+from public_data import DATA
 
-from benchmarks.detection import DATA, whole
-from benchmarks.flow_exporter import VERSIONS, export, plain_pcap
-from benchmarks.flow_files import write_exports
 from greywatch_sensor.addresses import format_addresses
 from greywatch_sensor.meter import Meter
 from greywatch_sensor.netflow.captured import ExportFinder

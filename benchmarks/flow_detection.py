@@ -1,19 +1,20 @@
 """Scores incidents on the public captures after softflowd has reduced them to NetFlow v5, v9 and IPFIX.
 
-    python -m benchmarks.flow_detection --split report [--options "-s 10"]
+    python benchmarks/flow_detection.py --split report [--options "-s 10"]
 
 A scan or flood agrees when its exports give the class of the largest incident that its packets give.
 Develop on `--split develop`; `report` chooses nothing.
 """
 
 import argparse
-import csv
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.detection import DATA, SLIGHT, whole
-from benchmarks.flow_exporter import VERSIONS, export, plain_pcap
+from detection import SLIGHT, whole
+from flow_exporter import VERSIONS, export, plain_pcap
+from public_data import DATA, captures
+
 from greywatch import Detector
 from greywatch.incidents import find_incidents
 from greywatch_sensor.meter import MeterSettings
@@ -82,13 +83,9 @@ def main():
     parser.add_argument("--options", type=str.split, default=[], help="more for softflowd")
     arguments = parser.parse_args()
     detector = Detector.load("live")
-    with (DATA / "MANIFEST.tsv").open() as file:
-        rows = [row for row in csv.DictReader(file, delimiter="\t") if row["split"] == arguments.split]
     for part, score in (("attack", score_attacks), ("benign", score_ordinary)):
         if part in arguments.parts:
-            chosen = [
-                row for row in rows if row["path"].startswith(f"captures/{part}/") and row["label"] != "mixed"
-            ]
+            chosen = [row for row in captures(arguments.split, part) if row["label"] != "mixed"]
             score(chosen, detector, arguments.options)
 
 

@@ -1,6 +1,6 @@
 """Scores incidents on generated scenes as packets, as flow files, and from live flow sources.
 
-    python -m benchmarks.flow_order [--split report] [--scenes 60]
+    python benchmarks/flow_order.py [--split report] [--scenes 60]
 
 Flow records come in the order that Zeek's timeouts give, and live ones in rounds of 5 s. An attack is found
 when an incident has its class and names its attacker or victim.
@@ -12,11 +12,11 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import flow_files
 import numpy as np
 import pyarrow as pa
+from detection import SEEDS
 
-from benchmarks import flow_files
-from benchmarks.detection import SEEDS
 from greywatch import Detector
 from greywatch.incidents import find_incidents
 from greywatch_sensor.flowlogs.flow import NETFLOW, ZEEK, joined
@@ -66,12 +66,8 @@ def main():
     parser.add_argument("--split", choices=SEEDS, default="develop")
     parser.add_argument("--scenes", type=int, default=60)
     arguments = parser.parse_args()
-    detector, found, attacks, false = (
-        Detector.load("live"),
-        defaultdict(Counter),
-        Counter(),
-        defaultdict(list),
-    )
+    detector = Detector.load("live")
+    attacks, found, false = Counter(), defaultdict(Counter), defaultdict(list)
     for number in range(arguments.scenes):
         scene = scenarios.empty_scene(np.random.default_rng([SEEDS[arguments.split], number]))
         scenarios.play_some(scene, scenarios.ORDINARY, 8, largest=2500)

@@ -19,21 +19,20 @@ import pyarrow.csv
 
 FILES = 8
 CLASSES = {
-    **{
-        "BENIGN": 2_273_097,
-        "DoS Hulk": 231_073,
-        "PortScan": 158_930,
-        "DDoS": 128_027,
-        "DoS GoldenEye": 10_293,
-    },
-    **{
-        "FTP-Patator": 7938,
-        "SSH-Patator": 5897,
-        "DoS slowloris": 5796,
-        "DoS Slowhttptest": 5499,
-        "Bot": 1966,
-    },
-    **{"Web Attack Brute Force": 1507, "Web Attack XSS": 652, "Infiltration": 36, "Sql Injection": 21},
+    "BENIGN": 2_273_097,
+    "DoS Hulk": 231_073,
+    "PortScan": 158_930,
+    "DDoS": 128_027,
+    "DoS GoldenEye": 10_293,
+    "FTP-Patator": 7938,
+    "SSH-Patator": 5897,
+    "DoS slowloris": 5796,
+    "DoS Slowhttptest": 5499,
+    "Bot": 1966,
+    "Web Attack Brute Force": 1507,
+    "Web Attack XSS": 652,
+    "Infiltration": 36,
+    "Sql Injection": 21,
     "Heartbleed": 11,
 }
 FLAGS, COUNTS, MEANS = 20, 28, 26  # columns of 0 or 1, of whole numbers, and of fractions

@@ -1,7 +1,7 @@
 """GWO, IGWO and GOA beside mealpy's, on standard test functions, at equal population and iterations.
 
     pip install --no-deps mealpy opfunu    # it pins an old NumPy, and runs on a new one
-    python -m benchmarks.optimisers
+    python benchmarks/optimisers.py
 
 Each figure is the median of the best value found; the least possible is 0. A mark means that it differs from
 mealpy's by a two-sided Mann-Whitney test at 1%: + for better, - for worse. mealpy has no optimiser with the

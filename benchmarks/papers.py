@@ -1,6 +1,6 @@
 """Measures what docs/papers.md and docs/accuracy.md say of KDD99, NSL-KDD and UNSW-NB15.
 
-    python -m benchmarks.papers FOLDER [STUDY...] [--seeds 3]
+    python benchmarks/papers.py FOLDER [STUDY...] [--seeds 3]
 
 Each run is kept in FOLDER and not made again. All the studies take about an hour on two cores.
 This is for reporting: choose recipes with benchmarks/recipes.py.
@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from public_data import DATA
+from recipes import TRAINING, fit_and_score, recipe_of
 
-from benchmarks.recipes import DATA, TRAINING, fit_and_score, recipe_of
 from greywatch import unsw
 from greywatch.bundle import write_atomically
 from greywatch.records.reader import RecordReader
@@ -40,11 +41,8 @@ class Study(NamedTuple):
     drop: tuple[str, ...] = ()
 
 
-YARDSTICK = (
-    "",
-    "arch=xgboost",
-    "arch=xgboost,even_odds=true,rare_boost=0.35",
-)  # the last leans as VGG16 does
+# The last leans as VGG16 does.
+YARDSTICK = ("", "arch=xgboost", "arch=xgboost,even_odds=true,rare_boost=0.35")
 SECOND_PAPER = (
     *(
         f"arch={arch}{features}"
@@ -54,10 +52,8 @@ SECOND_PAPER = (
     *("arch=elman,order=file", "arch=goa-elman,order=file", "arch=goa-elman,selector=none,order=file"),
     *("arch=xgboost,selector=mi", "arch=xgboost,selector=mi,redundancy=0", "arch=knn,redundancy=0"),
 )
-SHORT, PLAIN_ADAM = (
-    "selector=paper,steps=2000",
-    "selector=paper,steps=4000,batch_size=16,schedule=constant,weight_decay=0",
-)
+SHORT = "selector=paper,steps=2000"
+PLAIN_ADAM = "selector=paper,steps=4000,batch_size=16,schedule=constant,weight_decay=0"
 TRAINING_CLAIMS = (
     SHORT,
     f"{SHORT},crop_and_flip=true",

@@ -1,7 +1,7 @@
 """Checks the detector against real programs: nmap, OpenSSH, curl and others, talking to real servers.
 
-    sudo python -m benchmarks.real_clients [--keep DIR] [CASE...]
-    python -m benchmarks.real_clients --reuse DIR [--model M] [CASE...]
+    sudo python benchmarks/real_clients.py [--keep DIR] [CASE...]
+    python benchmarks/real_clients.py --reuse DIR [--model M] [CASE...]
 
 An attack is right when an incident has its class and names the client. Ordinary traffic is right when it
 raises no incident. Every packet carries its sender's own address and stays inside `real_lab`'s namespaces.
@@ -14,7 +14,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks import real_lab
+import real_lab
 
 SIDE_BY_SIDE = 8  # most cases spend their time waiting
 NMAP = "nmap -n"
@@ -127,7 +127,8 @@ def record(names, folder):
 
 def score(names, folder, model):
     """Prints expected against found, and returns the cases where they differ."""
-    from benchmarks.detection import watched
+    from detection import watched
+
     from greywatch import Detector
     from greywatch_sensor.captures import read_frames
 

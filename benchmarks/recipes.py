@@ -1,6 +1,6 @@
 """Compares recipes on a training file alone. No test set is read.
 
-    python -m benchmarks.recipes kdd99 "" variant_weight=0 arch=xgboost
+    python benchmarks/recipes.py kdd99 "" variant_weight=0 arch=xgboost
 
 Each further argument is a recipe: the data set's defaults with these changes, joined by commas.
 Known attacks: three-fold cross-validation, pooled, so that every rare row is scored.
@@ -9,13 +9,13 @@ in unbroken runs. Their detection and cost are means over the types.
 """
 
 import argparse
-import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
+from public_data import DATA
 from sklearn.model_selection import StratifiedKFold
 
 from greywatch_training import pipeline
@@ -25,7 +25,6 @@ from greywatch_training.scores import score
 from greywatch_training.selection.selectors import select_features
 from greywatch_training.tables import read_labelled
 
-DATA = Path(os.environ.get("GREYWATCH_TEST_DATA", "../shared/data"))
 TRAINING = {
     "kdd99": DATA / "kdd99" / "kddcup.data_10_percent.gz",
     "nsl-kdd": DATA / "nsl-kdd" / "KDDTrain+_20Percent.txt.gz",

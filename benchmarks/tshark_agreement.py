@@ -13,7 +13,7 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from large_captures import DATA
+from public_data import DATA
 
 from greywatch.errors import FormatError
 from greywatch_sensor.meter import MeterSettings
