@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from greywatch.cli.cells import NUMBER, TEXT, TIME, Column
-from greywatch_sensor.jit import Array, Row, inline, jit
-from greywatch_sensor.machine import le64, prefetch, put64
+from greywatch.jit import Array, Row, inline, jit
+from greywatch.machine import le64, prefetch, put64
 
 _LONGEST = {NUMBER: 21, TIME: 30}
 _SLACK = 16  # text is copied 8 bytes at a time, so reads and writes run a little over

@@ -7,8 +7,8 @@ import struct
 import numpy as np
 import pyarrow as pa
 
+from greywatch.jit import Array, inline, jit
 from greywatch.records.arrays import from_numpy, to_numpy
-from greywatch_sensor.jit import Array, inline, jit
 from greywatch_sensor.packets import IPV4_MAPPED
 
 _LONGEST = 39

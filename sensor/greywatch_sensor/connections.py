@@ -5,8 +5,8 @@
 
 import numpy as np
 
+from greywatch.jit import Row, inline
 from greywatch.kdd99 import STATES
-from greywatch_sensor.jit import Row, inline
 from greywatch_sensor.packets import FAULTS, FIN, SYN, TCP
 
 SF, S0, S1, S2, S3, REJ, RSTO, RSTR, RSTOS0, RSTRH, SH, SHR, OTH = map(

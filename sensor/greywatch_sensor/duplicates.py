@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from greywatch_sensor.jit import Array, Row, inline
-from greywatch_sensor.machine import le64, prefetch, u8
+from greywatch.jit import Array, Row, inline
+from greywatch.machine import le64, prefetch, u8
 from greywatch_sensor.table import Secret, digest
 
 MAX_COPIES = 3

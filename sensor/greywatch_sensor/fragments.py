@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from greywatch_sensor.jit import Array, Row, inline, jit
-from greywatch_sensor.machine import clear
+from greywatch.jit import Array, Row, inline, jit
+from greywatch.machine import clear
 from greywatch_sensor.packets import END, FAULTS, PACKET, SECOND, TCP, TRAFFIC, add_faults
 from greywatch_sensor.queues import Queues, new_queues, pop, push
 from greywatch_sensor.table import ABSENT, Table, find, insert, is_full, new_table, remove, tag_of, unlink

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from greywatch.jit import Array, Row, inline, jit
 from greywatch.kdd99 import HOST_WINDOW_CAP, TIME_WINDOW_CAP
 from greywatch_sensor.connections import OPEN, REJ, RSTO, RSTOS0, RSTR, S0, S1, S2, S3, SH
-from greywatch_sensor.jit import Array, Row, inline, jit
 from greywatch_sensor.packets import SECOND
 from greywatch_sensor.services import SERVICES, service_of
 from greywatch_sensor.table import ABSENT, Key, Table, find, insert, new_table, remove, tag_of

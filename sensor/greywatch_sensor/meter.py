@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from greywatch.errors import GreywatchError
+from greywatch.jit import Array
 from greywatch_sensor.addresses import address_words
 from greywatch_sensor.decode.block import Decoder, decode_block, pass_time
 from greywatch_sensor.duplicates import new_recent
 from greywatch_sensor.fragments import join_fragments, new_fragments
 from greywatch_sensor.frames import FRAME, Frames, pack_frames
-from greywatch_sensor.jit import Array
 from greywatch_sensor.packets import COUNTERS, END, PACKET, SECOND, TICK
 from greywatch_sensor.records import SCHEMAS, Recorder
 from greywatch_sensor.settings import Exports

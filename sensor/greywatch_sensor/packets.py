@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from greywatch_sensor.jit import Row, inline
+from greywatch.jit import Row, inline
 
 SECOND = 1_000_000_000
 MILLISECOND = SECOND // 1000

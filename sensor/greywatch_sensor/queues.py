@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from greywatch_sensor.jit import Array, Row, inline
+from greywatch.jit import Array, Row, inline
 
 NEVER = np.iinfo(np.int64).max
 

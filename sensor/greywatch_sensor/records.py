@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from greywatch import kdd99, live
 from greywatch.errors import GreywatchError
+from greywatch.jit import Array
 from greywatch.records.arrays import from_strings
 from greywatch.schema import Field
 from greywatch_sensor import kdd_windows
 from greywatch_sensor.addresses import format_addresses
 from greywatch_sensor.behaviour import windows as live_windows
 from greywatch_sensor.connections import CONTENT, OPEN
-from greywatch_sensor.jit import Array
 from greywatch_sensor.packets import ICMP, ICMPV6, SECOND, TCP, UDP
 from greywatch_sensor.services import PROTOCOL_CODES, PROTOCOLS, SERVICES
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from greywatch_sensor.jit import Array, Row, inline
+from greywatch.jit import Array, Row, inline
 from greywatch_sensor.packets import ICMP, ICMPV6, TCP, UDP
 
 # fmt: off

@@ -15,8 +15,8 @@ from typing import BinaryIO, cast
 import numpy as np
 
 from greywatch.errors import FormatError, GreywatchError
+from greywatch.jit import Array
 from greywatch.records.streams import DECOMPRESSORS
-from greywatch_sensor.jit import Array
 from greywatch_sensor.recognition import MAGIC_BYTES
 
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str] | BinaryIO

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from greywatch_sensor.jit import Array, Row, inline
-from greywatch_sensor.machine import fold, prefetch
+from greywatch.jit import Array, Row, inline
+from greywatch.machine import fold, prefetch
 
 Key = tuple[int, ...]
 Secret = tuple[int, int, int]

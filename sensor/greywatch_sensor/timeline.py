@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from greywatch_sensor.jit import Row, inline
+from greywatch.jit import Row, inline
 from greywatch_sensor.packets import SECOND
 
 UNKNOWN = -1

@@ -33,7 +33,7 @@ def create_app(
 ) -> FastAPI:
     """A worker is given `tokens` and `reload_all` by its supervisor.
 
-    The server finds `models`, `metrics` and `reloader` in the app's `state`, and sets `stopping` there.
+    The server finds `models`, `metrics`, `reloader` and `intake` in `app.state`, and sets `stopping` there.
     """
 
     def trouble() -> str | None:
@@ -70,7 +70,7 @@ def create_app(
         lifespan=lifespan,
     )
     app.state.models, app.state.metrics, app.state.reloader = models, metrics, reloader
-    app.state.stopping = False
+    app.state.intake, app.state.stopping = intake, False
     app.add_middleware(Gate, classify, tokens, metrics.count_refusal)
     app.router.routes.append(Route("/classify", classify, methods=["POST"]))  # answers other methods with 405
     app.include_router(store.router(models.attacks))

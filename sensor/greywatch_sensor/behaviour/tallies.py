@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from greywatch.jit import Array, Row, inline
 from greywatch.live import LONG_SECONDS, SHORT_SECONDS
-from greywatch_sensor.jit import Array, Row, inline
 from greywatch_sensor.packets import SECOND
 from greywatch_sensor.table import ABSENT, Key, Table, find, insert, is_full, new_table, remove
 

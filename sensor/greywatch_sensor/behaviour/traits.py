@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from greywatch.jit import Array, Row, inline
 from greywatch.live import OPENINGS, OUTCOMES, PORT_USES, PROTOCOLS, SHELLS
 from greywatch_sensor.connections import OPEN
 from greywatch_sensor.content import ssh
-from greywatch_sensor.jit import Array, Row, inline
 from greywatch_sensor.packets import (
     ACK,
     FIN,

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from greywatch import live
+from greywatch.jit import Array, Row, inline, jit
 from greywatch.live import LONG_SECONDS, SHORT_SECONDS
+from greywatch.machine import copy, prefetch
 from greywatch_sensor.behaviour import tallies as t
 from greywatch_sensor.behaviour import traits
 from greywatch_sensor.behaviour.tallies import Single, Tallies, fading, new_tallies, touch
 from greywatch_sensor.connections import OPEN
-from greywatch_sensor.jit import Array, Row, inline, jit
-from greywatch_sensor.machine import copy, prefetch
 from greywatch_sensor.packets import MILLISECOND, SECOND
 from greywatch_sensor.services import PORT_RANKS
 from greywatch_sensor.table import digest, expect, guess, tag_of

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from greywatch_sensor.jit import Array, inline
-from greywatch_sensor.machine import be32, le32
+from greywatch.jit import Array, inline
+from greywatch.machine import be32, le32
 
 MAX_RECORD = 16 << 20  # bytes; a larger claim is damage, and waiting for it would hold the file in memory
 

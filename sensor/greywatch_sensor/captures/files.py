@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from greywatch.errors import FormatError
+from greywatch.jit import Array
 from greywatch_sensor.captures import pcap, pcapng
 from greywatch_sensor.captures.container import Container, DamageError
 from greywatch_sensor.decode.links import READABLE_LINKS
 from greywatch_sensor.frames import FRAME, Frames
-from greywatch_sensor.jit import Array
 from greywatch_sensor.recognition import MAGIC_BYTES, PCAPNG_MAGIC, is_capture
 from greywatch_sensor.sources import Paths, Source, sources_of
 

@@ -2,8 +2,8 @@
 
 import struct
 
+from greywatch.jit import Array, jit
 from greywatch_sensor.captures.container import MAX_RECORD, DamageError, word
-from greywatch_sensor.jit import Array, jit
 from greywatch_sensor.packets import SECOND
 from greywatch_sensor.recognition import PCAP_MAGICS
 

@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 
+from greywatch.jit import Array, Row, inline, jit
 from greywatch_sensor.captures.container import MAX_RECORD, DamageError, word
-from greywatch_sensor.jit import Array, Row, inline, jit
 from greywatch_sensor.packets import SECOND
 from greywatch_sensor.recognition import PCAPNG_BYTE_ORDERS, PCAPNG_MAGIC
 from greywatch_sensor.timeline import LATEST

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from greywatch.jit import Array, Row, inline
+from greywatch.machine import be16, be32, u8
 from greywatch_sensor.content import phrases
 from greywatch_sensor.content.phrases import HTTP, IMAP, NONE, POP3, RLOGIN, SMTP, TELNET, Automaton
-from greywatch_sensor.jit import Array, Row, inline
-from greywatch_sensor.machine import be16, be32, u8
 from greywatch_sensor.packets import MAX_COUNT
 
 CLIENT, SERVER = 0, 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from greywatch_sensor.jit import Array
+from greywatch.jit import Array
 
 NONE, FTP, TELNET, RLOGIN, POP3, IMAP, SMTP, HTTP = range(8)
 

@@ -6,8 +6,8 @@ After the key exchange the server's first small message is SERVICE_ACCEPT, with 
 cipher, and every refusal is longer.
 """
 
-from greywatch_sensor.jit import Array, Row, inline
-from greywatch_sensor.machine import be32
+from greywatch.jit import Array, Row, inline
+from greywatch.machine import be32
 
 PORTS = (22, 2222)  # taken for SSH even where the greeting was not captured
 

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from greywatch.jit import Array, Row, inline, jit
+from greywatch.machine import be16, clear
 from greywatch_sensor.decode.links import DONE, IPV4, IPV6, MALFORMED, NOT_IP, VLANS, first_layer, next_layer
 from greywatch_sensor.decode.network import read_ip, read_ports, read_transport
 from greywatch_sensor.decode.tunnels import open_tunnel
 from greywatch_sensor.duplicates import Recent, expect_copy, fingerprint, is_copy
-from greywatch_sensor.jit import Array, Row, inline, jit
-from greywatch_sensor.machine import be16, clear
 from greywatch_sensor.packets import ICMP, ICMPV6, TCP, TICK, TRAFFIC, UNREACHABLE
 from greywatch_sensor.table import Secret, digest
 from greywatch_sensor.timeline import BREAK, UNKNOWN, bounded, is_jump, move, stamp

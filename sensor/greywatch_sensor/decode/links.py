@@ -3,8 +3,8 @@
 A layer is named by its EtherType, or by one of the numbers here that no EtherType has.
 """
 
-from greywatch_sensor.jit import Array, inline
-from greywatch_sensor.machine import be16, u8
+from greywatch.jit import Array, inline
+from greywatch.machine import be16, u8
 
 DONE, NOT_IP, MALFORMED = -1, -2, -3
 ANY_IP, LLC = 0x10000, 0x10001

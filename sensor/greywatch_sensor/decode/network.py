@@ -1,8 +1,8 @@
 """IPv4, IPv6 and the transport headers. Sizes come from the headers, never from how much was captured."""
 
+from greywatch.jit import Array, Row, inline
+from greywatch.machine import be16, be32, be64, u8
 from greywatch_sensor.decode.links import IPV4, MALFORMED
-from greywatch_sensor.jit import Array, Row, inline
-from greywatch_sensor.machine import be16, be32, be64, u8
 from greywatch_sensor.packets import ICMP, IPV4_MAPPED, TCP, UDP, is_icmp
 from greywatch_sensor.table import Secret, digest
 

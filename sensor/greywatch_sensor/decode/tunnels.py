@@ -3,9 +3,9 @@
 What does not look like the tunnel that its port suggests gives DONE, and stays the outer packet.
 """
 
+from greywatch.jit import Array, Row, inline
+from greywatch.machine import be16, be32, u8
 from greywatch_sensor.decode.links import ANY_IP, DONE, ETHERNET, IPV4, IPV6, MPLS, PPP
-from greywatch_sensor.jit import Array, Row, inline
-from greywatch_sensor.machine import be16, be32, u8
 from greywatch_sensor.packets import UDP
 
 IP_IN_IP, IPV6_IN_IP, GRE = 4, 41, 47

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from greywatch.jit import Array
 from greywatch.records.arrays import from_numpy, from_strings, to_numpy
 from greywatch_sensor.addresses import parse_addresses
 from greywatch_sensor.flowlogs.flow import MAX_AMOUNT
-from greywatch_sensor.jit import Array
 from greywatch_sensor.packets import SECOND
 from greywatch_sensor.timeline import LATEST
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from greywatch.jit import Array
 from greywatch_sensor.flowlogs.cells import ABSENT, Cells
 from greywatch_sensor.flowlogs.flow import FLOW, header_bytes, payload_of
 from greywatch_sensor.flowlogs.lines import Lines, json_cells
-from greywatch_sensor.jit import Array
 from greywatch_sensor.packets import ACK, ICMP, ICMPV6, TCP, UDP
 from greywatch_sensor.services import PROTOCOL_NAMES
 

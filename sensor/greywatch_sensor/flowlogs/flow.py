@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from greywatch.jit import Array
 from greywatch_sensor.connections import CONNECTION
-from greywatch_sensor.jit import Array
 from greywatch_sensor.packets import ACK, ICMP, ICMPV6, IPV4_MAPPED, PSH, SECOND, TCP, UDP
 
 MINUTE = 60 * SECOND

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from greywatch.jit import Array
 from greywatch.records.arrays import from_numpy, from_strings, to_numpy
 from greywatch_sensor.flowlogs.cells import Cells
-from greywatch_sensor.jit import Array
 
 Path = tuple[str, ...]  # of keys, to a value in nested JSON objects
 

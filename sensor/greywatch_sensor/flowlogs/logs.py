@@ -8,11 +8,11 @@ from itertools import chain
 import numpy as np
 
 from greywatch.errors import FormatError
+from greywatch.jit import Array
 from greywatch.records.streams import BOM, MAX_LINE_BYTES
 from greywatch_sensor.flowlogs import eve, zeek
 from greywatch_sensor.flowlogs.flow import FLOW, ZEEK, Kind, joined, kept
 from greywatch_sensor.flowlogs.lines import split_lines
-from greywatch_sensor.jit import Array
 from greywatch_sensor.remarks import Remarks
 from greywatch_sensor.sources import Source
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from greywatch.jit import Array
 from greywatch_sensor.connections import CLOSED, CONNECTION, OPEN
 from greywatch_sensor.flowlogs.flow import (
     ENDED,
@@ -26,7 +27,6 @@ from greywatch_sensor.flowlogs.flow import (
 from greywatch_sensor.flowlogs.pairing import KEY_WORDS, pair
 from greywatch_sensor.flowlogs.present import Present
 from greywatch_sensor.flowlogs.reports import make_reports
-from greywatch_sensor.jit import Array
 from greywatch_sensor.meter import MAX_BATCH_ROWS, MeterSettings
 from greywatch_sensor.packets import FIN, MILLISECOND, RST, SECOND, TCP
 from greywatch_sensor.records import UNSEEN, Recorder

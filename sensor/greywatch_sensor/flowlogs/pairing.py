@@ -1,8 +1,8 @@
 """Joins the pieces of a connection: its two directions, and the parts that timeouts cut it into."""
 
+from greywatch.jit import Array, Row, inline, jit
 from greywatch_sensor.decode.network import counterpart_of
 from greywatch_sensor.flowlogs.flow import ENDED, GONE, GROWN, MAX_AMOUNT, REPORTED
-from greywatch_sensor.jit import Array, Row, inline, jit
 from greywatch_sensor.packets import ACK, FIN, RST, SECOND, SYN, TCP, is_icmp
 from greywatch_sensor.table import ABSENT, Key, Table, find, insert, tag_of
 from greywatch_sensor.tracking.entry import AFTER_DATAGRAM, AFTER_SEGMENT, DNS_PORT

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from greywatch.jit import Array
 from greywatch_sensor.flowlogs.flow import Kind
-from greywatch_sensor.jit import Array
 
 GOING_BACK = 1000  # late records in a row that start another recording
 

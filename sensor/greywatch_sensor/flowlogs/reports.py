@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from greywatch.jit import Array, Row, inline, jit
+from greywatch.machine import copy
 from greywatch_sensor.connections import is_established, state_of
 from greywatch_sensor.decode.network import counterpart_of
 from greywatch_sensor.flowlogs.flow import MAX_AMOUNT, WAITING
-from greywatch_sensor.jit import Array, Row, inline, jit
-from greywatch_sensor.machine import copy
 from greywatch_sensor.packets import ACK, FIN, PSH, RST, SYN, TCP, UDP, is_group, is_icmp
 from greywatch_sensor.tracking.entry import is_reply
 

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from greywatch.jit import Array, jit
 from greywatch.records.arrays import from_numpy, from_strings
 from greywatch_sensor.addresses import bytes_of
 from greywatch_sensor.flowlogs.cells import ABSENT, Cells
 from greywatch_sensor.flowlogs.flow import FLOW, fewest_packets, header_bytes, payload_of
 from greywatch_sensor.flowlogs.lines import Lines, json_cells, refused, tsv_cells
-from greywatch_sensor.jit import Array, jit
 from greywatch_sensor.packets import ACK, FIN, ICMP, ICMPV6, IPV4_MAPPED, PSH, RST, SYN, TCP, UDP
 
 _TEXTS = ("id.orig_h", "id.resp_h", "proto", "conn_state", "history")

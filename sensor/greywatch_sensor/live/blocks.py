@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from greywatch_sensor.jit import inline, jit
+from greywatch.jit import inline, jit
 from greywatch_sensor.live.tap import LINKTYPE_ETHERNET
 
 # struct tpacket_block_desc, in 32-bit words

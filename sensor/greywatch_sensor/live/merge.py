@@ -6,8 +6,8 @@ A tap gives each direction of a link its own interface; unmerged, a reply could 
 import numpy as np
 from numpy.typing import NDArray
 
+from greywatch.jit import jit
 from greywatch_sensor.frames import FRAME, Frames
-from greywatch_sensor.jit import jit
 
 SMALLEST_ARENA = 8 << 20
 

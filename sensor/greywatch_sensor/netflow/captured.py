@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from greywatch.jit import Array, inline, jit
+from greywatch.machine import be16
 from greywatch_sensor.addresses import format_addresses
-from greywatch_sensor.jit import Array, inline, jit
-from greywatch_sensor.machine import be16
 from greywatch_sensor.netflow.templates import FIRST_DATA_SET
 from greywatch_sensor.packets import TCP, TICK, TRAFFIC, UDP
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from greywatch.jit import Array
 from greywatch_sensor.flowlogs.flow import MINUTE
-from greywatch_sensor.jit import Array
 from greywatch_sensor.netflow.fields import ABSENT, read_sets
 from greywatch_sensor.netflow.records import CONTEXT, flows_of, rates_of
 from greywatch_sensor.netflow.templates import (

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from greywatch_sensor.jit import Array, inline, jit
-from greywatch_sensor.machine import be16, be64, u8
+from greywatch.jit import Array, inline, jit
+from greywatch.machine import be16, be64, u8
 from greywatch_sensor.netflow.templates import SKIP, VARIABLE, Column, Template
 
 ABSENT = -1

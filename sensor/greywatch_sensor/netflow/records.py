@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from greywatch.jit import Array
 from greywatch_sensor.flowlogs.flow import FLOW, MAX_AMOUNT, fewest_packets, header_bytes, kept, payload_of
-from greywatch_sensor.jit import Array
 from greywatch_sensor.netflow.fields import ABSENT
 from greywatch_sensor.netflow.templates import Clock, Column
 from greywatch_sensor.packets import ICMP, ICMPV6, IPV4_MAPPED, MILLISECOND, SECOND, TCP, UDP

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from greywatch_sensor.jit import Array
+from greywatch.jit import Array
 
 MAX_FIELDS = 512
 FIRST_DATA_SET = 256

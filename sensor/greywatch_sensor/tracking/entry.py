@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from greywatch.jit import Array, Row, inline
+from greywatch.machine import clear
 from greywatch_sensor.connections import CONNECTION, is_established
 from greywatch_sensor.content.dialogue import DIALOGUE
-from greywatch_sensor.jit import Array, Row, inline
-from greywatch_sensor.machine import clear
 from greywatch_sensor.packets import (
     ACK,
     FIN,

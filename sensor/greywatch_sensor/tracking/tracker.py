@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from greywatch.jit import Array, Row, inline, jit
+from greywatch.machine import copy, prefetch
 from greywatch_sensor.connections import CLOSED, CONNECTION, EVICTED, FLUSHED, IDLE, OPEN, REUSED, state_of
 from greywatch_sensor.content import ssh
 from greywatch_sensor.content.dialogue import CLIENT, SERVER, listen
 from greywatch_sensor.content.phrases import Automaton, build_automaton
-from greywatch_sensor.jit import Array, Row, inline, jit
-from greywatch_sensor.machine import copy, prefetch
 from greywatch_sensor.packets import END, SECOND, SYN, TCP, TICK, TRAFFIC, UNREACHABLE
 from greywatch_sensor.queues import NEVER, Queues, new_queues, peek, pop, push, soonest
 from greywatch_sensor.services import PORT_RANKS

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from greywatch_sensor.jit import Array
+from greywatch.jit import Array
 from greywatch_sensor.packets import TCP
 from greywatch_training.traffic.flows import FLOW, Each, Flows
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from greywatch.jit import Array
 from greywatch.live import OPENINGS, SHORT_SECONDS
-from greywatch_sensor.jit import Array
 from greywatch_sensor.packets import ACK, FIN, ICMP, PSH, RST, SYN, TCP, UDP
 from greywatch_training.traffic.clients import COMMON_PORTS, ESP
 from greywatch_training.traffic.episode import Episode

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from greywatch_sensor.jit import Array
+from greywatch.jit import Array
 from greywatch_sensor.packets import ACK, FIN, ICMP, PSH, RST, SYN, TCP
 from greywatch_training.traffic.wire import ECHO, ECHO_REPLY, PACKET, UNREACHABLE
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from greywatch.jit import Array
 from greywatch.live import SHELLS
-from greywatch_sensor.jit import Array
 from greywatch_sensor.packets import ACK, PSH, TCP
 from greywatch_training.traffic.clients import fail_some
 from greywatch_training.traffic.episode import Episode

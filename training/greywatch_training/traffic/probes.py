@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from greywatch_sensor.jit import Array
+from greywatch.jit import Array
 from greywatch_sensor.packets import ACK, FIN, ICMP, PSH, RST, SYN, TCP, UDP, URG
 from greywatch_sensor.services import KNOWN, PORT_RANKS
 from greywatch_training.traffic.clients import COMMON_PORTS

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from greywatch import live
+from greywatch.jit import Array
 from greywatch_sensor.connections import CONTENT, OPEN
-from greywatch_sensor.jit import Array
 from greywatch_sensor.meter import Meter, MeterSettings
 from greywatch_sensor.packets import ACK, SYN, TCP
 from greywatch_sensor.records import UNSEEN, Recorder

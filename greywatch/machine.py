@@ -11,7 +11,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from greywatch_sensor.jit import Array, Row
+from greywatch.jit import Array, Row
 
 _WORD = ir.IntType(64)
 _CACHE_LINE = 64

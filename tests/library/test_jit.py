@@ -4,13 +4,13 @@ import sys
 
 import pytest
 
-from greywatch_sensor import jit
+from greywatch import jit
 
-INNER = "from greywatch_sensor.jit import inline\n@inline\ndef inner():\n    return {}\n"
+INNER = "from greywatch.jit import inline\n@inline\ndef inner():\n    return {}\n"
 OUTER = """
 import logging
 from greywatch_inner import inner
-from greywatch_sensor.jit import jit
+from greywatch.jit import jit
 logging.basicConfig(level=logging.INFO)
 print(jit(lambda: inner())())
 """

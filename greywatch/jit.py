@@ -1,4 +1,4 @@
-"""How the sensor's loops are compiled, and where the machine code is kept.
+"""How loops over packets and records are compiled, and where the machine code is kept.
 
 `jit` marks a function that Python calls. `inline` marks one that only compiled code calls.
 """
@@ -65,7 +65,7 @@ def _cache_folder() -> Path | None:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
             return folder
-    log.warning("no folder is writable, so every start compiles the sensor again; set NUMBA_CACHE_DIR")
+    log.warning("no folder is writable, so every start compiles again; set NUMBA_CACHE_DIR")
     return None
 
 
@@ -87,7 +87,7 @@ def _stamp(module: str) -> str:
 
 @cache
 def _announce() -> None:
-    log.info("compiling the sensor for this machine; this happens once and takes about half a minute")
+    log.info("compiling for this machine; this happens once and may take half a minute")
 
 
 class _Locator(caching._CacheLocator):  # type: ignore[misc]
@@ -129,7 +129,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a full disk must not stop the sensor
+        with suppress(OSError):  # a full disk must not stop the work
             try:
                 super().save_overload(signature, compiled)
             except Exception:  # the old index cannot be read
