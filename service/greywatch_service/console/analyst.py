@@ -36,8 +36,7 @@ class Analyst:
         if self._busy.locked():
             raise Refusal(Reason.unavailable, "another file is being analysed; try again when it is done")
         async with self._busy:
-            rules = await asyncio.to_thread(self._allow_rules)
-            settings = self._settings
+            settings, rules = self._settings, self._allow_rules()
             job = Job(str(detector.folder), list(settings.home_nets), list(rules), settings.max_capture_mb)
             try:
                 with tempfile.TemporaryFile() as file:  # it has no name, so even a kill leaves nothing

@@ -41,9 +41,14 @@ class AllowList:
         self._database, self._given = database, policy
         self.policy = policy
         self.fixed = [Rule(id=_id_of(one.text), rule=one.text, fixed=True) for one in policy.allowances]
-        self._stored: list[Rule] = []
+        self._stored: list[Rule] | None = None  # until the database has been read
         self._refreshing = threading.Lock()  # so that an older reading never replaces a newer
-        self.refresh()
+
+    def whole(self) -> Policy:
+        """`policy`, but never without the stored rules."""
+        if self._stored is None:
+            self.refresh()
+        return self.policy
 
     def refresh(self) -> list[Rule]:
         """Every rule in force."""
@@ -51,8 +56,8 @@ class AllowList:
             rows = connection.execute(select(allowances).order_by(allowances.c.created, allowances.c.id))
             stored = [Rule(**row._asdict(), fixed=False) for row in rows]
             if stored != self._stored:
-                self._stored = stored
                 self.policy = self._given.also_allowing(Allowance(one.rule) for one in stored)
+                self._stored = stored
         return self.fixed + stored
 
     def add(self, new: NewRule, attacks: Collection[str]) -> Rule:

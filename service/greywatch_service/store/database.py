@@ -32,17 +32,23 @@ class StoreError(GreywatchError):
 
 
 class Database:
-    """`trouble` is set by a failure, and stays until `check` has written to the database again."""
+    """`trouble` is set by a failure, and stays until `check` has written to the database again.
+
+    A server that is down at the start is such a failure. Any other fault then is an error in the settings.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._backend = _backend(settings)
         self.trouble: str | None = None
         self._paused_until = 0.0
+        self._is_migrated = False
+        is_down = self._backend.is_down()  # asked first, since it may come up at any moment
         try:
             self._migrate()
         except StoreError:
-            self.close()
-            raise
+            if not is_down:
+                self.close()
+                raise
 
     @contextmanager
     def writing(self, parts: Sequence[str] | None = None) -> Iterator[Connection]:
@@ -50,7 +56,7 @@ class Database:
 
         One that names `parts` may run beside others that name none of the same.
         """
-        if time.monotonic() < self._paused_until:
+        if not self._is_migrated or time.monotonic() < self._paused_until:
             raise StoreError(self.trouble)
         with self._transaction() as connection:
             self._backend.begin_writing(connection, parts)
@@ -59,6 +65,8 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """A transaction that waits for no writer."""
+        if not self._is_migrated:
+            raise StoreError(self.trouble)
         with self._transaction() as connection:
             self._backend.begin_reading(connection)
             yield connection
@@ -74,6 +82,8 @@ class Database:
             self.trouble = f"database {self._backend.name} cannot be used: its disk is full"
         elif self.trouble:
             with suppress(StoreError):
+                if not self._is_migrated:
+                    self._migrate()
                 with self.writing() as connection:
                     connection.execute(insert(probes).values(filler=os.urandom(PROBE_BYTES)))
                 with self.writing() as connection:
@@ -102,14 +112,18 @@ class Database:
         config.set_main_option(
             "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
         )
-        with self.writing() as connection:
-            config.attributes["connection"] = connection
-            try:
+        try:
+            with self._transaction() as connection:
+                self._backend.begin_writing(connection, None)
+                config.attributes["connection"] = connection
                 command.upgrade(config, "head")
-            except CommandError as error:
-                raise StoreError(
-                    f"database {self._backend.name} is from a newer Greywatch ({error}); upgrade"
-                ) from None
+        except CommandError as error:
+            self.trouble = f"database {self._backend.name} is from a newer Greywatch ({error}); upgrade"
+            raise StoreError(self.trouble) from None
+        except StoreError as error:
+            self.trouble = str(error)  # a lock that was not had, too
+            raise
+        self._is_migrated = True
 
 
 def _backend(settings: Settings) -> Sqlite | Postgres:

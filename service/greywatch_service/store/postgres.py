@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import psycopg
+from psycopg.pq import PGconn, Ping
 from sqlalchemy import URL, Connection, create_engine, event, text
 
 from greywatch_service.store.tables import metadata
@@ -51,6 +52,15 @@ class Postgres:
         locks = [f"pg_advisory_xact_lock{'' if parts is None else '_shared'}({LOCKS}, 0)"]
         locks += [f"pg_advisory_xact_lock({LOCKS}, {number})" for number in numbers]
         connection.exec_driver_sql(f"SELECT {', '.join(locks)}")
+
+    def is_down(self) -> bool:
+        """Whether no server answers, or one does that is starting or stopping. It does not log in."""
+        url = self.engine.url.set(drivername="postgresql")
+        url = url.set(query={"connect_timeout": str(CONNECT_SECONDS), **url.query})
+        return PGconn.ping(url.render_as_string(hide_password=False).encode()) in (
+            Ping.NO_RESPONSE,
+            Ping.REJECT,
+        )
 
     def is_busy(self, error: BaseException | None) -> bool:
         return isinstance(error, BUSY)

@@ -22,6 +22,7 @@ from greywatch.records.reader import BATCH_ROWS
 from greywatch.verdicts import Verdicts
 from greywatch_service.bodies import Upload
 from greywatch_service.store import cells, episodes, ledger, records
+from greywatch_service.store.allowances import AllowList
 from greywatch_service.store.database import Database
 from greywatch_service.store.scoped import Scoped
 
@@ -45,35 +46,39 @@ class Tally:
 
 
 class Recorder:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, allowed: AllowList) -> None:
+        self._database, self._allowed = database, allowed
         self._thread = ThreadPoolExecutor(1, "store")
 
-    async def record(
-        self, detector: Detector, upload: Upload, verdicts: Verdicts, policy: Policy, key: str | None
-    ) -> Tally:
+    async def record(self, detector: Detector, upload: Upload, verdicts: Verdicts, key: str | None) -> Tally:
         """It costs no write unless there is a key, a flow id, or an alert with an address."""
-        entry = None
-        if upload.context is not None:
-            normal_class = detector.manifest.normal_class
-            judged = Judged(upload.context, verdicts, normal_class, upload.images, detector.fingerprint)
-            if (flow_ids(upload.context) >= 0).any() or judged.flagged().any():
-                policy = policy.for_sensor(upload.sensor_addresses)
-                entry = _Entry(detector, judged, upload.values, policy)
-        if key is None and entry is None:
+        judged = _evidence(detector, upload, verdicts)
+        if key is None and judged is None:
             return Tally.plain(verdicts)
-        return await asyncio.wrap_future(self._thread.submit(self._commit, detector, verdicts, entry, key))
+
+        def commit() -> Tally:
+            policy = self._allowed.whole().for_sensor(upload.sensor_addresses)
+            entry = judged and _Entry(detector, judged, upload.values, policy)
+            sensors = entry.sensors() if entry else {}
+            with self._database.writing([f"{detector.name}/{sensor}" for sensor in sensors]) as connection:
+                now = int(time.time())
+                if key is not None and ledger.is_repeat(connection, detector.name, key, now):
+                    return Tally.plain(verdicts[:0])
+                return entry.write(connection, sensors, now) if entry else Tally.plain(verdicts)
+
+        return await asyncio.wrap_future(self._thread.submit(commit))
 
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _commit(self, detector: Detector, verdicts: Verdicts, entry: _Entry | None, key: str | None) -> Tally:
-        sensors = entry.sensors() if entry else {}
-        with self._database.writing([f"{detector.name}/{sensor}" for sensor in sensors]) as connection:
-            now = int(time.time())
-            if key is not None and ledger.is_repeat(connection, detector.name, key, now):
-                return Tally.plain(verdicts[:0])
-            return entry.write(connection, sensors, now) if entry else Tally.plain(verdicts)
+
+def _evidence(detector: Detector, upload: Upload, verdicts: Verdicts) -> Judged | None:
+    """None if the batch has nothing that the store keeps."""
+    if upload.context is None:
+        return None
+    normal_class = detector.manifest.normal_class
+    judged = Judged(upload.context, verdicts, normal_class, upload.images, detector.fingerprint)
+    return judged if (flow_ids(upload.context) >= 0).any() or judged.flagged().any() else None
 
 
 class _Entry:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from compression import zstd
 from typing import Any, NamedTuple
 
 import msgspec
@@ -57,7 +58,7 @@ def keep(rows: Scoped, filed: Filed, context: pa.RecordBatch, values: Values, de
     head = msgspec.json.encode(layout) + b"\n"
     chunks = [
         {"minute": minute, "group_key": group.key, "received": rows.now, **rows.scope._asdict()}
-        | {"content": pa.compress(head + part.tobytes(), "zstd", asbytes=True)}
+        | {"content": zstd.compress(head + part.tobytes(), level=1)}
         for (minute, group), part in zip(chosen, parts, strict=True)
     ]
     rows.connection.execute(_INSERT, chunks)
@@ -78,8 +79,7 @@ def export(database: Database, incident: str, any_schema: bool) -> Iterator[byte
         with database.reading() as connection:
             chunks = connection.execute(query.where(records.c.id > after).limit(CHUNKS_AT_ONCE)).all()
         for chunk in chunks:
-            with pa.CompressedInputStream(pa.BufferReader(chunk.content), "zstd") as stream:
-                head, content = stream.read().split(b"\n", 1)
+            head, content = zstd.decompress(chunk.content).split(b"\n", 1)
             layout = msgspec.json.decode(head, type=_Layout)
             if any_schema or layout.schema == live.SCHEMA.name:
                 found = _records(layout, np.frombuffer(content, layout.row), chunk.sensor)

@@ -25,6 +25,10 @@ class Sqlite:
     def begin_writing(self, connection: Connection, parts: Sequence[str] | None) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
+    def is_down(self) -> bool:
+        """A file has no server to wait for."""
+        return False
+
     def is_busy(self, error: BaseException | None) -> bool:
         return _is_busy(error)
 

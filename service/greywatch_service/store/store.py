@@ -35,10 +35,12 @@ class Store:
     def __init__(self, settings: Settings, policy: Policy, registry: CollectorRegistry) -> None:
         self.database = database = Database(settings)
         self._allowed, self._sensors = AllowList(database, policy), Sensors(database)
-        self._recorder, self._traffic = Recorder(database), Traffic(database)
+        self._recorder, self._traffic = Recorder(database, self._allowed), Traffic(database)
         self._retention = Retention(database, settings)
         self._gauges = Gauges(database, self._sensors, settings.max_database_mb * MB)
-        self._gauges.refresh()
+        if not database.trouble:
+            self._allowed.refresh()
+            self._gauges.refresh()
         registry.register(self._gauges)
         self._logged: str | None = None
         self._closed = threading.Event()
@@ -48,7 +50,7 @@ class Store:
         ]
 
     async def record(self, detector: Detector, upload: Upload, verdicts: Verdicts, key: str | None) -> Tally:
-        tally = await self._recorder.record(detector, upload, verdicts, self._allowed.policy, key)
+        tally = await self._recorder.record(detector, upload, verdicts, key)
         alerts = zip(verdicts.classes, tally.alerts, strict=True)
         self._traffic.count([(FLOWS, tally.flows), *(pair for pair in alerts if pair[0] in detector.attacks)])
         if upload.context is not None and "sensor" in upload.context.schema.names:
@@ -105,7 +107,7 @@ class Store:
 
     def _log_trouble(self) -> None:
         trouble = self.database.trouble
-        if trouble and not self._logged:
+        if trouble and trouble != self._logged:
             log.error("%s; not ready until it works again", trouble)
         elif self._logged and not trouble:
             log.info("the database works again")

@@ -11,6 +11,7 @@ from greywatch_service.outputs import tables as outputs
 from greywatch_service.settings import Settings
 from greywatch_service.store import postgres, sqlite, tables
 from greywatch_service.store.database import Database, StoreError
+from tests.library.incidents import flows as made
 from tests.service.store.postgres import PASSWORD, free_port, until
 
 only_postgres = pytest.mark.parametrize("url", ["postgresql"], indirect=True)
@@ -46,8 +47,7 @@ def test_replicas_can_start_together_on_an_empty_database(url):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("postgresql://me:secret@127.0.0.1:{closed}/db", "refused"),
-        ("postgres://me@127.0.0.1:{closed}/db?password=secret", "refused"),
+        ("postgres://greywatch@127.0.0.1:{open}/postgres?password=secret", "password authentication failed"),
         ("postgresql://greywatch:secret@127.0.0.1:{open}/postgres", "password authentication failed"),
         ("postgresql://me:a@secret@127.0.0.1/db", "%40"),
         ("postgresql://me:secret/db", "must name"),
@@ -59,6 +59,35 @@ def test_a_database_that_cannot_be_opened_is_one_line_with_the_cause_and_no_pass
     with pytest.raises(StoreError, match=cause) as caught:
         Database(Settings(database=text.format(closed=free_port(), open=server.port)))
     assert "secret" not in str(caught.value) and "\n" not in str(caught.value)
+
+
+@only_postgres
+def test_a_service_that_starts_before_its_database_waits_for_it(server, make_app, examples, caplog):
+    server.stop()
+    try:
+        client = TestClient(make_app())
+    finally:
+        server.start()
+    record = examples["DoS"] | {"flow_id": 1}
+    assert client.post("/classify", json=examples["DoS"]).status_code == 200
+    for answer in (client.post("/classify", json=record), client.get("/incidents"), client.get("/readyz")):
+        assert answer.status_code == 503
+    with client:  # starts the upkeep, which makes the tables
+        until(lambda: client.get("/readyz").is_success)
+        assert client.post("/classify", json=record).status_code == 200
+    assert "refused" in caplog.text and PASSWORD not in caplog.text
+
+
+@only_postgres
+def test_the_first_batch_after_such_a_start_meets_the_stored_allow_list(server, store, make_store):
+    store.http.post("/allow", json={"rule": made.ATTACKER}).raise_for_status()
+    server.stop()
+    try:
+        late = make_store()
+    finally:
+        server.start()
+    until(lambda: late.database.check() or not late.database.trouble)
+    assert sum(late.add(made.scan(10)).suppressed) == 10 and late.listed() == []
 
 
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
