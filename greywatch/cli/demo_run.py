@@ -18,7 +18,7 @@ from typing import BinaryIO
 import httpx
 from prometheus_client import CollectorRegistry
 
-from greywatch.cli.demo_traffic import PCAP_HEADER, Packet, packets, pcap_record
+from greywatch.cli.demo_traffic import Packet, packets, pcap_record
 from greywatch.errors import GreywatchError
 from greywatch_sensor.daemon import run_sensor
 from greywatch_sensor.live.stop import Stop
@@ -27,6 +27,7 @@ from greywatch_sensor.settings import SensorSettings
 from greywatch_service.app import create_app
 from greywatch_service.server import Server, listen
 from greywatch_service.settings import Settings
+from greywatch_training.traffic.wire import PCAP_HEADER
 
 log = logging.getLogger(__name__)
 

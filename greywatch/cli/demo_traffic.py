@@ -22,8 +22,6 @@ ATTACKS = {"syn_scan": (1, 200), "syn_flood": (4, 800), "ssh_guessing": (7, 15),
 BRISK_SECONDS = 4
 MOST_DRAWS = 200
 
-PCAP_HEADER = struct.pack("<I2H4I", 0xA1B2C3D4, 2, 4, 0, 0, 0xFFFF, 1)  # microseconds, Ethernet
-
 Packet = tuple[float, bytes, int]  # seconds from the start, the frame, and its length on the wire
 
 

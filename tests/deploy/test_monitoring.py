@@ -13,7 +13,7 @@ import httpx
 import pytest
 import yaml
 
-from greywatch.cli.demo_traffic import PCAP_HEADER
+from greywatch_training.traffic.wire import PCAP_HEADER
 from tests.service.conftest import serving  # noqa: F401
 from tests.service.store.postgres import free_port, until
 

@@ -76,6 +76,20 @@ def test_a_data_sets_own_settings_yield_to_the_users_and_are_for_vgg16_alone():
     assert not recipe_for(datasets.UNSW.settings, arch=Arch.knn).even_odds
 
 
+def test_a_least_number_of_features_lifts_the_default_most_and_not_the_users():
+    assert recipe_for({}, min_features=30).max_features == 30
+    assert recipe_for(datasets.UNSW.settings, max_features=10).max_features == 10
+    with pytest.raises(GreywatchError, match="--min-features 30 is more than --max-features 29"):
+        recipe_for({}, min_features=30, max_features=29)
+
+
+def test_an_attack_is_scored_once_with_or_without_its_dot(detector, examples, tmp_path):
+    labels = ["neptune.", "neptune", "neptune", "smurf."]
+    pd.DataFrame([examples["DoS"]] * 4).assign(label=labels).to_csv(tmp_path / "both.csv", index=False)
+    attacks = evaluate(detector, read_labelled([tmp_path / "both.csv"]))["attacks"]
+    assert {name: row["records"] for name, row in attacks.items()} == {"neptune": 3, "smurf": 1}
+
+
 def test_labels_that_name_no_attack_score_a_bundle_of_many_classes(detector, examples, tmp_path):
     labels = ["normal", "anomaly", "anomaly", "anomaly", "normal"]
     pd.DataFrame(examples.values()).assign(label=labels).to_csv(tmp_path / "two.csv", index=False)

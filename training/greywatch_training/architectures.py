@@ -38,7 +38,6 @@ def _fit_classic(examples: Examples, recipe: Recipe) -> Model:
     description: dict[str, Any] = {
         "kind": recipe.arch.value,
         "input_form": "levels",
-        "runtimes": ("onnx",),
         "encoder": encoder,
     }
     graph = Graph(encoder)

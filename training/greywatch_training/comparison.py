@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from greywatch.bundle import RECURRENT
 from greywatch.errors import GreywatchError
 from greywatch.runtimes import choose_device
 from greywatch_training.checkpoints import Checkpoints
@@ -80,7 +81,7 @@ def _methods(plan: Plan, is_kdd: bool) -> Iterator[dict[str, Any]]:
     every = [selector for selector in Selector if is_kdd or selector is not Selector.paper]
     for arch in dict.fromkeys(plan.archs or Arch):
         usual = every if arch in (Arch.vgg16, Arch.xgboost) else (Selector.mi, Selector.none)
-        for order in Order if arch in (Arch.elman, Arch.goa_elman) else [Order.shuffled]:
+        for order in Order if arch in RECURRENT else [Order.shuffled]:
             for selector in dict.fromkeys(plan.selectors or usual):
                 yield {"arch": arch, "selector": selector, "order": order}
 

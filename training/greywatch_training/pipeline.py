@@ -78,12 +78,13 @@ def prepare(data: Data, recipe: Recipe) -> Task:
     classes = table.classes(data.normal_class, recipe.two_classes)
     schema, candidates = schema_of(table, data.drop)
     reader = RecordReader(Rules(schema, candidates, {}))
+    labels = table.labels(classes)
+    for test in tests.values():
+        truth_of(test, classes)
     for checked in (table, *tests.values()):
-        truth_of(checked, classes)
         for _ in checked.records(reader):
             pass
 
-    labels = table.labels(classes)
     held = held_out(labels, recipe.holdout, recipe.seed)
     examples = make_examples(table.columns, labels, classes, schema, candidates, ~held)
     if held.any():

@@ -1,9 +1,11 @@
 """Every setting of a training run. A bundle's manifest records the one that made it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
+
+from greywatch.errors import GreywatchError
 
 
 class Arch(StrEnum):
@@ -101,4 +103,9 @@ def recipe_for(tuned: Mapping[str, Any], **changes: Any) -> Recipe:
     arch = Arch(changes.get("arch", Recipe.arch))
     if arch is not Arch.vgg16:
         tuned = {"selector": Selector.none if arch is Arch.xgboost else Selector.mi}
-    return Recipe(**{**tuned, **changes})
+    recipe = Recipe(**{**tuned, **changes})
+    if (least := changes.get("min_features") or 0) <= recipe.max_features:
+        return recipe
+    if "max_features" in changes:
+        raise GreywatchError(f"--min-features {least} is more than --max-features {recipe.max_features}")
+    return replace(recipe, max_features=least)

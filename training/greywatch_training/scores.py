@@ -95,11 +95,12 @@ def calibration(confidence: NDArray[np.float32], right: NDArray[np.bool_]) -> di
 
 def _by_attack(table: LabelledTable, truth: Labels, verdicts: Labels, classes: tuple[str, ...]) -> Scores:
     """For each attack by the name that the table gives it; nothing where the names are the classes."""
+    names = np.array([name.removesuffix(".") for name in table.label_names], object)  # NSL-KDD's have no dot
     attacks = {}
-    for place, name in enumerate(table.label_names[:MOST_ATTACKS]):
-        rows = np.flatnonzero((table.label_places == place) & (truth > 0))
+    for name in list(dict.fromkeys(names))[:MOST_ATTACKS]:
+        rows = np.flatnonzero((names == name)[table.label_places] & (truth > 0))
         if len(rows):
-            attacks[name.removesuffix(".")] = {
+            attacks[name] = {
                 "class": classes[truth[rows[0]]],
                 "records": len(rows),
                 "detection_rate": float(np.mean(verdicts[rows] > 0)),

@@ -13,12 +13,13 @@ import pytest
 from fastapi.testclient import TestClient
 
 from greywatch import Detector
-from greywatch.cli.demo_traffic import PCAP_HEADER, pcap_record
+from greywatch.cli.demo_traffic import pcap_record
 from greywatch.records import ipc
 from greywatch_sensor.reading import read_flows
 from greywatch_service import app
 from greywatch_service.outputs.dispatcher import Outputs
 from greywatch_service.settings import Settings
+from greywatch_training.traffic.wire import PCAP_HEADER
 from tests.service.store.postgres import until
 
 START, DAY = 1_767_571_200, 86400

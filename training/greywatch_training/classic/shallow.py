@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from greywatch.bundle import RECURRENT
 from greywatch_training.classic.graph import Graph
 from greywatch_training.classic.levels import Levels
 from greywatch_training.examples import Examples
@@ -65,7 +66,7 @@ def errors(shape: Shape, weights: Tensor, windows: Tensor, labels: Tensor) -> Te
 
 def add_network(graph: Graph, levels: Levels, examples: Examples, recipe: Recipe) -> tuple[str, list[float]]:
     """Trains one. Gives its logits, and its mean error in each round."""
-    shape = Shape.of(levels.shape[1], len(examples.classes), recipe.arch in (Arch.elman, Arch.goa_elman))
+    shape = Shape.of(levels.shape[1], len(examples.classes), recipe.arch in RECURRENT)
     rng = np.random.default_rng([recipe.seed, 6])
 
     def draw(records: int) -> tuple[Tensor, Tensor]:

@@ -71,7 +71,7 @@ class MaskScorer:
     def _errors(self, masks: Mask) -> NDArray[np.float64]:
         keys = [np.packbits(mask).tobytes().hex() for mask in masks]
         new = {key: mask for key, mask in zip(keys, masks, strict=True) if key not in self.errors}
-        with ThreadPoolExecutor(os.cpu_count()) as threads:  # trees are grown without the GIL
+        with ThreadPoolExecutor(os.process_cpu_count()) as threads:  # trees are grown without the GIL
             self.errors.update(zip(new, list(threads.map(self._error, new.values())), strict=True))
         return np.array([self.errors[key] for key in keys])
 
@@ -86,9 +86,8 @@ class MaskScorer:
         doubt = (1 - votes[np.arange(len(votes)), self._labels]) ** 2
         sizes = np.bincount(self._labels)
         by_class = np.sqrt(np.bincount(self._labels, doubt) / sizes)
-        return (
-            float(by_class[0] + 2 * by_class[1:].mean()) / 3
-        )  # false alarms weigh a third, however many classes
+        # False alarms weigh a third, however many classes there are.
+        return float(by_class[0] + 2 * by_class[1:].mean()) / 3
 
 
 def _out_of_bag(

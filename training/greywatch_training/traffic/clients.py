@@ -13,25 +13,8 @@ MDNS, LLMNR, SSDP, ALL_ROUTERS = 0xE000_00FB, 0xE000_00FC, 0xEFFF_FFFA, 0xE000_0
 CHANNEL = 0xEF01_0101  # a multicast television channel
 HTTP_OK = b"HTTP/1.1 200 OK\r\n"  # heard only on the ports of cleartext HTTP
 COMMON_PORTS = (
-    21,
-    22,
-    25,
-    53,
-    80,
-    110,
-    135,
-    139,
-    143,
-    389,
-    443,
-    445,
-    993,
-    1194,
-    1433,
-    3306,
-    3389,
-    5222,
-    8080,
+    *(21, 22, 25, 53, 80, 110, 135, 139, 143, 389, 443, 445, 993),
+    *(1194, 1433, 3306, 3389, 5222, 8080),
 )
 
 

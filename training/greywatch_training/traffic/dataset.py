@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from greywatch import live
+from greywatch.jit import Array
 from greywatch_sensor.addresses import format_addresses
 from greywatch_sensor.captures import read_frames
-from greywatch_sensor.jit import Array
 from greywatch_sensor.meter import Meter
 from greywatch_sensor.packets import IPV4_MAPPED, TCP, UDP
 from greywatch_training.progress import progress_bar
@@ -169,7 +169,7 @@ def generate(scenes: range, seed: int) -> pa.Table:
     tables = []
     with (
         progress_bar("Generating traffic", len(scenes)) as report,
-        ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads,
+        ThreadPoolExecutor(min(os.process_cpu_count() or 1, 4)) as threads,
     ):
         for done, table in enumerate(threads.map(examples, scenes), 1):
             if table is not None:

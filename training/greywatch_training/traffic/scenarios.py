@@ -102,17 +102,18 @@ BRIEF_ATTACKS = tuple(
     FAMILIES[name] for name in ("udp_stream_flood", "teardrop", "ping_of_death", "root_exploit")
 )
 
-WORKING_DAY = 8 * 3600
+ONE_WAY_SHARE = 0.25  # of scenes
+WORKING_DAY, OFFICE_HOSTS = 8 * 3600, 300
 
 
-def empty_scene(rng: np.random.Generator, one_way_share: float = 0.25) -> Scene:
+def empty_scene(rng: np.random.Generator) -> Scene:
     """Any size of network, for any length of time, through a capture that may lose packets or a direction."""
     return Scene(
         rng,
         seconds=between(rng, 60, 1800),
         hosts=int(between(rng, 8, 1500)),
         loss=float(rng.choice([0, 0, 0, 0.002, 0.03])),
-        one_way=rng.random() < one_way_share,
+        one_way=rng.random() < ONE_WAY_SHARE,
     )
 
 
@@ -136,9 +137,9 @@ def random_scene(seed: Sequence[int]) -> Scene:
     return scene
 
 
-def office_day(seed: Sequence[int], hosts: int = 300, connections: int = 1_000_000) -> Scene:
+def office_day(seed: Sequence[int], connections: int = 1_000_000) -> Scene:
     """A working day with no attack: every ordinary family several times over, and browsing to fill it up."""
-    scene = Scene(np.random.default_rng(seed), WORKING_DAY, hosts, loss=0.001)
+    scene = Scene(np.random.default_rng(seed), WORKING_DAY, OFFICE_HOSTS, loss=0.001)
     for family in (*ORDINARY, *UNSEEN_ORDINARY) * 4:
         scene.play(family, connections // 200)
     while sum(len(rows) for episode in scene.episodes for rows in episode.opened) < 1.3 * connections:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from greywatch_sensor.jit import Array
+from greywatch.jit import Array
 from greywatch_training.traffic.episode import FIRST_EPHEMERAL, Episode
 from greywatch_training.traffic.wire import PACKET, write_pcap
 
@@ -36,13 +36,8 @@ class Scene:
         one_way: bool = False,
         ipv6_share: float = 0.15,
     ) -> None:
-        self.rng, self.seconds, self.loss, self.one_way, self.ipv6_share = (
-            rng,
-            seconds,
-            loss,
-            one_way,
-            ipv6_share,
-        )
+        self.rng, self.seconds = rng, seconds
+        self.loss, self.one_way, self.ipv6_share = loss, one_way, ipv6_share
         subnets = rng.choice(HOME_NETWORKS) + (rng.integers(0, 100) + np.arange(hosts // 150 + 1) << 8)
         self.hosts = rng.choice((subnets[:, None] + np.arange(1, 255)).ravel(), hosts, replace=False)
         self.first_ephemeral = int(rng.choice([1025, FIRST_EPHEMERAL, FIRST_EPHEMERAL, 49152]))

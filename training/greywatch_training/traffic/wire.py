@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from greywatch_sensor.jit import Array, Row, inline, jit
+from greywatch.jit import Array, Row, inline, jit
 from greywatch_sensor.packets import ICMP, ICMPV6, TCP, UDP
 
 # A host is a 32-bit number: its IPv4 address, or the end of its IPv6 address.
@@ -38,7 +38,7 @@ PACKET = np.dtype(
     align=True,
 )
 
-_FILE_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)
+PCAP_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)  # microseconds, Ethernet
 _RECORD_HEADER, _ETHERNET = 16, 14
 _LONGEST_HEADERS = _RECORD_HEADER + _ETHERNET + 40 + 8 + 40 + 20
 _PACKETS_A_WRITE = 1 << 16
@@ -49,7 +49,7 @@ def write_pcap(path: Path, packets: Array, texts: list[bytes], epoch: float) -> 
     starts = np.cumsum([0, *map(len, texts)])
     out = np.empty(min(len(packets), _PACKETS_A_WRITE) * (_LONGEST_HEADERS + max(map(len, texts))), np.uint8)
     with path.open("wb") as file:
-        file.write(_FILE_HEADER)
+        file.write(PCAP_HEADER)
         for start in range(0, len(packets), _PACKETS_A_WRITE):
             file.write(
                 out[: _write(out, packets[start : start + _PACKETS_A_WRITE], joined, starts, epoch)].data
