@@ -67,12 +67,12 @@ def load_tokens(settings: Settings) -> Tokens:
     if tokens:
         return tokens
     folder = (settings.data_dir or data_dir()) / "tokens"
-    if is_loopback(settings.host) and not any((folder / role).exists() for role in Role):
+    if is_loopback(settings.host) and not any(_is_there(folder / role) for role in Role):
         return tokens
     tokens.folder = folder
     for role in Role:
         path = folder / role
-        if not path.exists():
+        if not _is_there(path):
             _make(path)
         for token in read_tokens(path, str(path)):
             tokens.add(token, role, path)
@@ -91,6 +91,19 @@ def _given(settings: Settings) -> Iterator[tuple[str, Role, object]]:
         if path:
             for line in read_tokens(path, f"the file that {option}-file names"):
                 yield line, role, path
+
+
+def _is_there(path: Path) -> bool:
+    """`Path.exists` says no of a file that it may not look for, which would leave the service open."""
+    try:
+        path.lstat()
+    except FileNotFoundError, NotADirectoryError:
+        return False
+    except OSError as error:
+        raise GreywatchError(
+            f"cannot look for tokens in {path.parent}: {error.strerror}; choose another --data-dir"
+        ) from None
+    return True
 
 
 def _make(path: Path) -> None:
