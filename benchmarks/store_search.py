@@ -3,8 +3,9 @@
     python benchmarks/store_search.py [--database URL] [--incidents 1000000]
 
 A --database must be an empty one. The incidents are made in SQL, over 90 days and 20 sensors. Most are
-inbound scans, the older ones mostly closed, and one sensor was retired after the first week. Their
-documents are filler of a usual size, 2 GB in all. Each time is that of a whole request, in this process.
+inbound scans, the older ones mostly closed, and one sensor was retired after the first week. One in 16 has
+many targets. Their documents are filler of a usual size, 2 GB in all. Each time is that of a whole
+request, in this process.
 """
 
 import argparse
@@ -88,7 +89,8 @@ WITH RECURSIVE numbers(n) AS (
 )
 INSERT INTO incidents (id, first_seen, kind, source, target, status, severity_rank, announced_rank, received,
     group_key, pictures, document)
-SELECT {name}, (:start + n * :seconds / :count) * 1000000, kinds.id, source.address, target.address,
+SELECT {name}, (:start + n * :seconds / :count) * 1000000, kinds.id, source.address,
+    CASE WHEN n % 16 > 0 THEN target.address END,
     kinds.status, 1, 1, :now, source.address, source.address, :document
 FROM drawn
 JOIN sorts ON sorts.lot = drawn.lot % 1000
@@ -97,6 +99,12 @@ JOIN addresses AS source
     ON source.number = CASE WHEN from_home THEN -1 - n % {inside} ELSE drawn.lot % {outside} END
 JOIN addresses AS target
     ON target.number = CASE WHEN to_home THEN -1 - drawn.lot % {inside} ELSE n % {outside} END
+"""
+SWEEPS = """
+INSERT INTO parties (incident, side, address)
+SELECT id, 'target', address FROM incidents
+JOIN addresses ON number BETWEEN -16 - first_seen % 991 AND -1 - first_seen % 991
+WHERE target IS NULL
 """
 NAMES = {"sqlite": "printf('%016x', n)", "postgresql": "lpad(to_hex(n), 16, '0')"}
 BYTES = {"sqlite": "BLOB", "postgresql": "BYTEA"}
@@ -132,6 +140,7 @@ def fill(connection, count):
     statement = text(FILL.format(name=NAMES[dialect], inside=INSIDERS, outside=OUTSIDERS))
     values = {"count": count, "start": START, "seconds": SECONDS, "now": int(time.time())}
     connection.execute(statement, values | {"document": f'{{"summary":"{"x" * 1700}"}}'})
+    connection.execute(text(SWEEPS))
     for index in tables.incidents.indexes:
         index.create(connection)
 

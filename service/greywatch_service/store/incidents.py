@@ -14,6 +14,7 @@ from greywatch.incidents.classes import SEVERITIES
 from greywatch.incidents.evidence import Evidence
 from greywatch.incidents.groups import Group
 from greywatch.incidents.incident import Scope, describe, microseconds_of, pictures_of
+from greywatch_service.store import parties
 from greywatch_service.store.scoped import AMONG, Scoped, Values, put, remove
 from greywatch_service.store.tables import aliases, incidents, kinds
 
@@ -68,14 +69,17 @@ def replace(rows: Scoped, heirs: dict[str, str | None], current: list[Entry], de
             put(connection, aliases, [{"id": name, "incident": heir, "received": rows.now}])
 
     written, own_kinds = [], []
+    others: set[parties.Party] = set()
     for entry in current:
         incident, pictures = _describe(entry, rows.scope, stored.get(entry.id), detector)
         note = notes.get(entry.id, _Notes())
         own_kinds.append(kind := kind_of(incident, note.status))
         more = {"kind": kind["id"], "received": rows.now, "group_key": entry.group.key, "pictures": pictures}
         written.append(_row(incident) | note._asdict() | more)
+        others.update(parties.of(written[-1], entry.evidence))
     add_kinds(connection, own_kinds, known={row.kind for row in stored.values()})
     put(connection, incidents, written)
+    parties.replace(rows, list(stored), others)
 
 
 def _merged_notes(stored: Iterable[Row[Any]], heirs: dict[str, str | None]) -> dict[str, _Notes]:

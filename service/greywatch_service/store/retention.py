@@ -25,6 +25,7 @@ RECORD_SECONDS = 14 * DAY  # unless their incident is marked false
 ROWS_AT_ONCE = 500  # in a transaction, which batches wait for
 ROWS_WEIGHED = 500
 ENTRY_BYTES = 110  # a row's short columns take about this much, and so does each entry of an index
+PARTY_BYTES = 150  # with its indexes
 
 
 class _Part(NamedTuple):
@@ -127,6 +128,9 @@ class Retention:
             due = connection.execute(query.order_by(table.c.received).limit(count)).all()
             if table is tables.cells:
                 episodes.settle(connection, due)
+            elif table is tables.incidents:
+                own = tables.parties.c.incident.in_([row.id for row in due])
+                connection.execute(delete(tables.parties).where(own))
             remove(connection, table, [row._asdict() for row in due])
         return len(due)
 
@@ -137,5 +141,11 @@ def _weigh(connection: Connection, table: Table) -> _Weight:
     length = sum((func.coalesce(func.length(column), 0) for column in long), func.abs(0))
     newest = select(length.label("length")).select_from(table).order_by(table.c.received.desc())
     mean = connection.scalar(select(func.avg(newest.limit(ROWS_WEIGHED).subquery().c.length)))
-    rows = connection.execute(select(func.count()).select_from(table)).scalar_one()
-    return _Weight(rows, float(mean or 0) + ENTRY_BYTES * (2 + len(table.indexes)))
+    rows, each = _count(connection, table), float(mean or 0) + ENTRY_BYTES * (2 + len(table.indexes))
+    if table is tables.incidents and rows:
+        each += PARTY_BYTES * _count(connection, tables.parties) / rows
+    return _Weight(rows, each)
+
+
+def _count(connection: Connection, table: Table) -> int:
+    return connection.execute(select(func.count()).select_from(table)).scalar_one()

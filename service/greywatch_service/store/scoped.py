@@ -91,4 +91,6 @@ def _removal(table: Table) -> Delete:
 def _upsert(dialect: str, table: Table) -> Insert:
     entry = insert(dialect, table)
     changes = {column.name: entry.excluded[column.name] for column in table.c if not column.primary_key}
+    if not changes:
+        return entry.on_conflict_do_nothing()
     return entry.on_conflict_do_update(index_elements=table.primary_key, set_=changes)

@@ -3,6 +3,8 @@
 The order is by `first_seen`, which holds still while an incident grows. No one index suits every filter, and
 a planner cannot know where the matches lie. So a search looks through the newest incidents, then through the
 newest of the wanted kinds, and last goes by address, by when the matches have proved to be few.
+
+An address matches the one that an incident names, or where it names none, any of its `parties`.
 """
 
 import re
@@ -11,14 +13,15 @@ from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, model_validator
-from sqlalchemy import ColumnElement, Connection, LargeBinary, Row, bindparam, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, LargeBinary, Row, bindparam, exists, func, select, tuple_
 
 from greywatch.errors import GreywatchError
 from greywatch.incidents.addresses import span_of
 from greywatch.incidents.incident import microseconds_of
 from greywatch_service.store.database import Database
 from greywatch_service.store.incidents import Status
-from greywatch_service.store.tables import IN_ORDER, incidents, kinds
+from greywatch_service.store.parties import SIDES
+from greywatch_service.store.tables import IN_ORDER, incidents, kinds, parties
 
 CURSOR = re.compile(r"([0-9]{1,18})-([0-9a-f]{16})")
 LARGEST_PAGE = 1000
@@ -84,9 +87,7 @@ class _Search:
         self._facets = [
             column.in_(values) for column in kinds.c if (values := getattr(filters, column.name, None))
         ]
-        spans = {
-            end: span_of(text, f'"{end}"') for end in ("source", "target") if (text := getattr(filters, end))
-        }
+        spans = {end: span_of(text, f'"{end}"') for end in SIDES if (text := getattr(filters, end))}
         self._spans = dict(sorted(spans.items(), key=lambda item: _width(*item[1])))
 
     def run(self) -> Sequence[Row[Any]]:
@@ -94,15 +95,18 @@ class _Search:
         if not (self._facets or self._spans):
             return self._first(self._newest(self._count), [])
         numbers = self._connection.scalars(select(kinds.c.id).where(*self._facets)).all()
-        found: Sequence[Row[Any]] = []
-        for columns, conditions in self._tries() if numbers else ():
+        found: set[Row[Any]] = set()
+        for columns, *alternatives in self._tries() if numbers else ():
             wanted = columns.kind.in_(bindparam("kinds", numbers, expanding=True, literal_execute=True))
-            found = self._first(columns, [wanted, *conditions])
-            if len(found) == self._count:
+            found = {
+                row for conditions in alternatives for row in self._first(columns, [wanted, *conditions])
+            }
+            if len(found) >= self._count:
                 break
-        return found
+        return sorted(found, reverse=True)[: self._count]
 
-    def _tries(self) -> Iterator[tuple[Any, Conditions]]:
+    def _tries(self) -> Iterator[tuple[Any, *tuple[Conditions, ...]]]:
+        """The columns to look in, and then conditions: a match meets any one list of them."""
         newest = self._newest(NEWEST)
         yield newest, self._within(newest, self._spans)
         floor = self._floor() if self._facets else None
@@ -114,8 +118,10 @@ class _Search:
             since = self._since(self._connection.scalar(lower))
             yield incidents.c, [*since, *self._within(incidents.c, self._spans)]
         narrower, *wider = self._spans
-        indexed = incidents.c[narrower].between(*self._spans[narrower])
-        yield incidents.c, [indexed, *self._within(incidents.c, wider), *self._times]
+        named = incidents.c[narrower].between(*self._spans[narrower])
+        among = incidents.c.id.in_(select(parties.c.incident).where(*self._party(narrower)))
+        rest = [*self._within(incidents.c, wider), *self._times]
+        yield incidents.c, [named, *rest], [among, *rest]
 
     def _newest(self, count: int, *conditions: ColumnElement[bool]) -> Any:
         query = select(*incidents.c["first_seen", "id", "kind", "source", "target"])
@@ -136,7 +142,14 @@ class _Search:
 
     def _within(self, columns: Any, ends: Iterable[str]) -> Conditions:
         """Of a copy, so that a planner does not choose its index by these."""
-        return [func.substr(columns[end], 1, type_=LargeBinary).between(*self._spans[end]) for end in ends]
+        return [
+            func.substr(columns[end], 1, type_=LargeBinary).between(*self._spans[end])
+            | columns[end].is_(None) & exists().where(parties.c.incident == columns.id, *self._party(end))
+            for end in ends
+        ]
+
+    def _party(self, end: str) -> Conditions:
+        return [parties.c.side == end, parties.c.address.between(*self._spans[end])]
 
     def _first(self, columns: Any, conditions: Conditions) -> Sequence[Row[Any]]:
         # Adding 0 keeps a planner from choosing its index for the order rather than for the conditions.

@@ -143,6 +143,17 @@ incidents = Table(
     ),
 )
 
+# Some of the addresses of an incident that has too many sources or targets to name one.
+parties = Table(
+    "parties",
+    metadata,
+    Column("incident", String, primary_key=True),
+    Column("side", String, primary_key=True),  # source or target
+    Column("address", LargeBinary, primary_key=True),
+    Index("ix_parties_address", "side", "address", "incident"),
+    sqlite_with_rowid=False,
+)
+
 # The ids of incidents that became part of another, which a notice may have linked to.
 aliases = Table(
     "aliases",

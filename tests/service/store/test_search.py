@@ -5,7 +5,8 @@ from random import Random
 
 import pytest
 
-from greywatch_service.store import search
+from greywatch_service.store import parties, search, tables
+from greywatch_service.store.retention import DAY
 from tests.library.incidents import flows as made
 
 NETWORKS = {
@@ -26,8 +27,9 @@ CHOICES = NETWORKS | {
 
 def matches(incident, name, wanted):
     if name in NETWORKS:
-        address = incident[name] and ipaddress.ip_address(incident[name])
-        return address and (wanted == "::/0" or address in ipaddress.ip_network(wanted))
+        addresses = [flow["src_ip" if name == "source" else "dst_ip"] for flow in incident["samples"]]
+        network = ipaddress.ip_network(wanted)
+        return wanted == "::/0" or any(ipaddress.ip_address(one) in network for one in addresses)
     if name in ("since", "until"):
         return (incident["first_seen"] >= wanted) == (name == "since")
     return incident[name] in (wanted if isinstance(wanted, list) else [wanted])
@@ -35,7 +37,8 @@ def matches(incident, name, wanted):
 
 def test_any_filters_give_what_testing_each_incident_gives_in_pages_of_any_size(store, monkeypatch):
     monkeypatch.setattr(search, "NEWEST", 8)  # so that both ways of searching are taken
-    random, flows = Random(0), made.flood(50)
+    random = Random(0)
+    flows = [one for n in range(5) for one in made.scan(1, label="U2R", source=f"10.1.0.{n + 2}")]
     for number in range(60):
         source = made.address(random.choice(["10.1.0.0", "203.0.113.0", "2001:db8::"]), number % 7)
         target = random.choice([f"192.168.{number}.1", f"198.51.{number}.1"])
@@ -82,3 +85,23 @@ def test_the_csv_has_every_page_and_keeps_formulas_as_text(store, monkeypatch):
     assert [row["sensor"] for row in rows] == [f"'{name}" for name in names[:-1]] + ["a,\nb"]
     assert (rows[0]["source"], rows[0]["flows"], rows[0]["status"]) == (made.ATTACKER, "10", "open")
     assert store.http.get("/incidents.csv?label=DoS").text.count("\n") == 1
+
+
+@pytest.mark.parametrize("newest", [1, 100])
+def test_an_incident_of_many_is_found_by_its_members_for_as_long_as_it_lasts(store, monkeypatch, newest):
+    monkeypatch.setattr(search, "NEWEST", newest)
+    decoys = [made.forged(n) for n in range(1, 6)]
+    store.add(made.scan(10, source=decoys[0]))
+    store.add([one for decoy in decoys[1:] for one in made.scan(10, source=decoy)])
+    store.add([made.flow("Probe", target=f"10.0.8.{n}", at=5000) for n in range(200)])
+    store.add(made.scan(10, at=9000, source="10.9.9.9", target="10.9.9.1"))
+    _, sweep, crowd = store.listed()
+    assert sweep["target"] is crowd["source"] is None
+    for decoy in decoys:
+        assert store.listed(source=decoy) == store.listed(source=decoy, target=made.SERVER) == [crowd]
+        assert store.listed(target=decoy) == store.listed(source=decoy, target="10.0.0.0/8") == []
+    assert store.listed(target="10.0.8.0/24") == store.listed(target="10.0.8.0/25", label="Probe") == [sweep]
+    assert store.listed(target="10.0.9.0/24") == []
+    assert store.rows(tables.parties) == len(decoys) + parties.MOST
+    store.age(100 * DAY)
+    assert store.rows(tables.parties) == 0
