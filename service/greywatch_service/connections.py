@@ -1,34 +1,144 @@
-"""Bounds what a connection may cost before its request has been looked at, which uvicorn leaves open."""
+"""One HTTP connection: uvicorn's, with bounds on what it may cost, which uvicorn leaves open."""
 
+import asyncio
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+
+from greywatch_service.access import PROBES
+from greywatch_service.crowd import Crowd
+from greywatch_service.refusals import Reason, Refusal
 
 LONGEST_HEAD = 64 << 10  # bytes; a head that comes whole in one read may be longer, by at most that read
-IDLE_SECONDS = 30
+MOST_HEADERS = 100
+LARGE_HEAD = f"the request's head is over {LONGEST_HEAD >> 10} KB or {MOST_HEADERS} lines"
+# Of requests sent before the answer to an earlier one. Past these, that answer closes the connection.
+MOST_PIPELINED, PIPELINED_BYTES = 16, 64 << 10
+PROGRESS_BYTES = 64 << 10  # less of a body is no sign of life, or a byte now and then would hold a place
+NEVER_REFUSED = (*PROBES, "/metrics")
 
 
-class BoundedProtocol(HttpToolsProtocol):
+class Connection(HttpToolsProtocol):
+    """It tells the crowd whenever its client has moved on, and whose turn it then is."""
+
+    opening: asyncio.Task[None] | None = None  # lasts until the end of the TLS handshake
+    _serving: RequestResponseCycle | None = None  # `cycle` is the last that was parsed, which may be later
     _unfinished = 0  # bytes since the last of a body, or the end of a request
-    _idle_after: Any = False  # the request that was the last when `close_if_idle` found none in progress
+    _progress = 0
 
-    def data_received(self, data: bytes) -> None:
+    def __init__(self, crowd: Crowd, on_refusal: Callable[[Reason], None], **uvicorns: Any) -> None:
+        super().__init__(**uvicorns)
+        self._crowd, self._on_refusal = crowd, on_refusal
+
+    def cut_off(self) -> None:
+        if self.transport:
+            self.transport.abort()  # `close` would wait for the client to read
+        elif self.opening:
+            self.opening.cancel()
+
+    def is_held_up(self) -> bool:
+        return self.has_request() and self.flow.read_paused and not self.flow.write_paused
+
+    def has_request(self) -> bool:
+        return self._serving is not None and not self._serving.response_complete
+
+    def unsent(self) -> int:
+        return self.transport.get_write_buffer_size() if self._serving else 0
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._crowd.forget(self)
+        if self._serving:
+            self._serving.disconnected = not self._serving.response_complete
+            self._serving.message_event.set()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes | memoryview) -> None:
         self._unfinished += len(data)
         super().data_received(data)
-        if self._unfinished > LONGEST_HEAD and not self.transport.is_closing():
-            self.send_400_response(f"The request's head is over {LONGEST_HEAD >> 10} KB.")
+        if self.pipeline:
+            self._bound_pipeline()
+        if self._unfinished and self._has_large_head() and self.parser and not self.transport.is_closing():
+            self.send_400_response(LARGE_HEAD)
 
     def on_body(self, body: bytes) -> None:
         self._unfinished = 0
         super().on_body(body)
+        self._progress += len(body)
+        if self._progress >= PROGRESS_BYTES and self.has_request():
+            self._moved_on()
 
     def on_message_complete(self) -> None:
         self._unfinished = 0
         super().on_message_complete()
+        if self.has_request():
+            self._moved_on()
 
-    def close_if_idle(self) -> None:
-        """Call every IDLE_SECONDS. It ends a head that trickles in, and a refused body that goes on."""
-        if self.cycle is None or self.cycle.response_complete:
-            if self._idle_after is self.cycle:
-                self.transport.close()
-            self._idle_after = self.cycle
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        self._moved_on()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._moved_on()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._moved_on()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._serving = cycle
+        self._crowd.wait_for(self)
+        super()._start_asgi_task(cycle, partial(self._serve, cycle, self._refusal(cycle), app))
+
+    async def _serve(
+        self,
+        cycle: RequestResponseCycle,
+        refusal: Refusal | None,
+        app: Any,
+        scope: Any,
+        receive: Any,
+        send: Any,
+    ) -> None:
+        try:
+            if refusal:
+                self._on_refusal(refusal.reason)
+                await refusal.send(send)
+            else:
+                await app(scope, receive, send)
+        finally:
+            if not cycle.response_complete:
+                self._crowd.wait_for(self)
+
+    def _refusal(self, cycle: RequestResponseCycle) -> Refusal | None:
+        path = cycle.scope["path"]
+        if len(cycle.scope["headers"]) > MOST_HEADERS:
+            cycle.keep_alive = False
+            return Refusal(Reason.unreadable, LARGE_HEAD)
+        if (self._crowd.is_full() and path not in NEVER_REFUSED) or (
+            path == "/classify" and self._crowd.is_behind()
+        ):
+            return Refusal(
+                Reason.unavailable, "too many requests are waiting; try again after Retry-After seconds"
+            )
+        return None
+
+    def _moved_on(self) -> None:
+        self._progress, cycle = 0, self._serving
+        if cycle is None or cycle.more_body or cycle.response_complete or self.flow.write_paused:
+            self._crowd.wait_for(self)
+        else:
+            self._crowd.work_for(self)
+
+    def _has_large_head(self) -> bool:
+        return self._unfinished > LONGEST_HEAD or len(self.headers or ()) > MOST_HEADERS
+
+    def _bound_pipeline(self) -> None:
+        """A client sends again what a closed connection left unanswered (RFC 9112, 9.3.2)."""
+        size = sum(len(cycle.body) for cycle, _ in self.pipeline)
+        if self._serving and (len(self.pipeline) > MOST_PIPELINED or size > PIPELINED_BYTES):
+            self.pipeline.clear()
+            self.cycle, self._serving.keep_alive = self._serving, False
+            self.parser = None  # type: ignore[assignment]  # uvicorn then drops whatever comes
+            self.flow.resume_reading()  # closing with unread bytes would reset the answer away

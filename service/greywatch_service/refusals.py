@@ -9,6 +9,7 @@ from starlette.types import Send
 from greywatch.errors import GreywatchError, LimitError, RecordError
 
 RETRY_AFTER_SECONDS = 1
+SLICE_BYTES = 128 << 10
 NO_SNIFFING = (b"x-content-type-options", b"nosniff")
 
 
@@ -54,4 +55,11 @@ async def respond(
     """A whole response, for the code that goes round the framework."""
     headers += (b"content-type", media_type), (b"content-length", b"%d" % len(content)), NO_SNIFFING
     await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": content})
+    # Each slice waits for the client to take the last, so an unread answer stays its caller's to account for.
+    start = 0
+    while len(content) - start > SLICE_BYTES:
+        await send(
+            {"type": "http.response.body", "body": content[start : start + SLICE_BYTES], "more_body": True}
+        )
+        start += SLICE_BYTES
+    await send({"type": "http.response.body", "body": content[start:]})

@@ -4,13 +4,16 @@ import gc
 import socket
 import threading
 from collections.abc import Callable
+from functools import partial
 
 import uvicorn
 from fastapi import FastAPI
 
 from greywatch.errors import GreywatchError
 from greywatch.tls import server_context
-from greywatch_service.connections import IDLE_SECONDS, BoundedProtocol
+from greywatch_service.acceptor import Acceptor, room_for_connections
+from greywatch_service.connections import Connection
+from greywatch_service.crowd import PATIENCE_SECONDS, Crowd
 from greywatch_service.settings import Settings
 
 BACKLOG = 2048
@@ -29,12 +32,12 @@ class Server(uvicorn.Server):
         on_start: Callable[[], None] = lambda: None,
         poll: Callable[[Server], None] = lambda server: None,
     ) -> None:
-        tls = settings.tls_cert and server_context(
-            settings.tls_client_ca, settings.tls_cert, settings.tls_key
-        )
+        self._tls = None
+        if settings.tls_cert:
+            self._tls = server_context(settings.tls_client_ca, settings.tls_cert, settings.tls_key)
+        self._crowd = Crowd(room_for_connections(), max(PATIENCE_SECONDS, settings.body_timeout))
         config = uvicorn.Config(
             app,
-            http=BoundedProtocol,
             ws="none",
             lifespan="on",
             workers=1,
@@ -43,11 +46,9 @@ class Server(uvicorn.Server):
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            backlog=BACKLOG,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_lame_duck=settings.stop_delay,
             timeout_graceful_shutdown=DRAIN_SECONDS,
-            ssl_context_factory=(lambda config, default: tls) if tls else None,
         )
         super().__init__(config)
         self._state, self._on_start, self._poll = app.state, on_start, poll
@@ -55,6 +56,18 @@ class Server(uvicorn.Server):
     def reload_models(self) -> None:
         """Returns at once; the log has the outcome."""
         threading.Thread(target=self._state.reloader.attempt, name="reload").start()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup([])
+        new = partial(
+            Connection,
+            self._crowd,
+            self._state.metrics.count_refusal,
+            config=self.config,
+            server_state=self.server_state,
+            app_state=self.lifespan.state,
+        )
+        self.servers = [Acceptor(each, self._tls, self._crowd, new) for each in sockets or ()]  # type: ignore[misc]
 
     async def main_loop(self) -> None:
         gc.freeze()  # the collector need not walk the libraries' objects between requests
@@ -64,10 +77,8 @@ class Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         self._poll(self)
         self._state.metrics.sample()
-        if counter % (IDLE_SECONDS * TICKS_A_SECOND) == 0:
-            for connection in list(self.server_state.connections):
-                assert isinstance(connection, BoundedProtocol)
-                connection.close_if_idle()
+        if counter % TICKS_A_SECOND == 0:
+            self._crowd.sweep(self._state.intake.queued, self._state.intake.queue_limit)
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

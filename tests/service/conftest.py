@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 from functools import partialmethod
 
@@ -9,6 +10,7 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from greywatch_service.app import create_app
+from greywatch_service.server import Server, listen
 from greywatch_service.settings import Settings
 
 
@@ -30,6 +32,24 @@ def make_app(tmp_path, detector):
 def client(make_app):
     with TestClient(make_app()) as client:
         yield client
+
+
+@pytest.fixture
+def in_thread(make_app):
+    @contextmanager
+    def run(**settings):
+        running = Server(make_app(**settings), Settings(**settings))
+        with listen(Settings(port=0)) as listener:
+            thread = threading.Thread(target=running.run, args=([listener],))
+            address = listener.getsockname()
+            thread.start()
+            try:
+                yield address
+            finally:
+                running.should_exit = True
+                thread.join()
+
+    return run
 
 
 @pytest.fixture

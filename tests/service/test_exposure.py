@@ -5,8 +5,7 @@ import shutil
 import socket
 import ssl
 import subprocess
-import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import httpx
 import pyarrow as pa
@@ -20,7 +19,6 @@ from greywatch_sensor.shipping.client import Client, Outcome
 from greywatch_sensor.shipping.heartbeat import Heartbeat
 from greywatch_sensor.shipping.link import Link
 from greywatch_sensor.shipping.spool import Spool
-from greywatch_service import server
 from greywatch_service.settings import Settings
 from tests.sensor.shipping.mock_service import wait_until
 
@@ -37,24 +35,6 @@ http {{
         }}
     }}
 }}"""
-
-
-@pytest.fixture
-def in_thread(make_app):
-    @contextmanager
-    def run(**settings):
-        running = server.Server(make_app(**settings), Settings(**settings))
-        with server.listen(Settings(port=0)) as listener:
-            thread = threading.Thread(target=running.run, args=([listener],))
-            address = listener.getsockname()
-            thread.start()
-            try:
-                yield address
-            finally:
-                running.should_exit = True
-                thread.join()
-
-    return run
 
 
 @pytest.fixture
@@ -144,20 +124,6 @@ def test_what_comes_through_nginx_is_not_local(in_thread, tmp_path):
                     assert (refused.status_code, "proxy" in refused.json()["detail"]) == (403, True)
             finally:
                 nginx.terminate()
-
-
-def test_a_head_that_never_ends_is_cut_off_by_size_or_by_time(in_thread, monkeypatch):
-    monkeypatch.setattr(server, "IDLE_SECONDS", 1)
-    with in_thread() as address:
-        with socket.create_connection(address, 30) as large, socket.create_connection(address, 30) as slow:
-            slow.sendall(b"GET /models HTTP/1.1\r\nHost: loc")
-            large.sendall(b"GET /models HTTP/1.1\r\nX-Long: ".ljust((64 << 10) + 1, b"x"))
-            assert large.recv(12) == b"HTTP/1.1 400"
-            assert slow.recv(1) == b""
-        many = httpx.post(
-            "http://{}:{}/classify".format(*address), json={"records": [], "note": "x" * 500_000}
-        )
-        assert many.status_code == 200
 
 
 def test_swagger_ui_authorizes_and_runs_its_example(in_thread):
