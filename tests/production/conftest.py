@@ -10,7 +10,7 @@ from greywatch_training.traffic import scenarios
 from tests.sensor.live.conftest import lab
 from tests.sensor.live.process import Greywatch
 from tests.service.store.conftest import server
-from tests.service.store.postgres import free_port, until
+from tests.waiting import free_port, until
 
 __all__ = ["lab", "server"]
 

@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 from benchmarks.large_captures import write_flood
-from tests.service.store.postgres import until
+from tests.waiting import until
 
 SOURCES = 1_000_000  # more connections than the sensor's table holds
 

@@ -3,7 +3,7 @@ from datetime import datetime
 from random import Random
 from signal import SIGKILL
 
-from tests.service.store.postgres import until
+from tests.waiting import until
 
 
 def test_twenty_kills_of_service_or_sensor_change_no_incident(site, capture, undisturbed):

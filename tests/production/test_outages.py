@@ -6,7 +6,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.service.store.postgres import PASSWORD, until
+from tests.service.store.postgres import PASSWORD
+from tests.waiting import until
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from signal import SIGKILL
 
 import pytest
 
-from tests.service.store.postgres import free_port, until
+from tests.waiting import free_port, until
 
 NGINX = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
 

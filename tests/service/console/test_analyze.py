@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from greywatch_service.console import analyst
-from tests.service.store.postgres import until
+from tests.waiting import until
 
 MB = 1 << 20
 

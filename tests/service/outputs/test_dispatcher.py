@@ -15,7 +15,7 @@ from greywatch_service.settings import MB, Settings
 from greywatch_service.store.database import StoreError
 from tests.library.incidents import flows as made
 from tests.service.outputs.receivers import NOW, SECRET
-from tests.service.store.postgres import until
+from tests.waiting import until
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 

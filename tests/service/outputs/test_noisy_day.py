@@ -20,7 +20,7 @@ from greywatch_service import app
 from greywatch_service.outputs.dispatcher import Outputs
 from greywatch_service.settings import Settings
 from greywatch_training.traffic.wire import PCAP_HEADER
-from tests.service.store.postgres import until
+from tests.waiting import until
 
 START, DAY = 1_767_571_200, 86400
 SCANNERS = 5000

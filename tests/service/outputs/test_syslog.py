@@ -13,7 +13,7 @@ from greywatch.errors import GreywatchError
 from greywatch_service.outputs.receiver import DeliveryError
 from greywatch_service.outputs.syslog import Syslog
 from tests.service.outputs.receivers import FACTS, notice_of
-from tests.service.store.postgres import free_port, until
+from tests.waiting import free_port, until
 
 RSYSLOG = shutil.which("rsyslogd", path="/usr/sbin:/usr/bin")
 HOSTILE = 'a" severity="low\n<0>1 - - - - - - forged\x00\x1b[2J é'

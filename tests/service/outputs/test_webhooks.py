@@ -17,7 +17,7 @@ from greywatch_service.outputs.settings import console_url, receivers_of
 from greywatch_service.outputs.webhooks import Webhook
 from greywatch_service.settings import Settings
 from tests.service.outputs.receivers import FACTS, SECRET, digest_of, notice_of
-from tests.service.store.postgres import free_port, until
+from tests.waiting import free_port, until
 
 ALERTMANAGER = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
 MARKUP = "<!channel> <https://evil.example|click> *bold* &amp;\nnext"

@@ -5,32 +5,18 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 import pytest
 
+from tests.waiting import free_port, until
+
 PASSWORD = "pa55-of-the-tests"
 QUICK = ("fsync=off", "unix_socket_directories=", "listen_addresses=127.0.0.1")
-
-
-def until(holds, seconds=120, pause=0.05):
-    """Waits for a condition, and gives its value."""
-    deadline = time.monotonic() + seconds
-    while not (value := holds()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(pause)
-    return value
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class Server:

@@ -2,7 +2,7 @@ import pytest
 
 from greywatch_service.store import allowances
 from tests.library.incidents import flows as made
-from tests.service.store.postgres import until
+from tests.waiting import until
 
 
 def test_a_stored_rule_holds_on_every_replica_until_it_is_deleted(make_store):

@@ -12,7 +12,8 @@ from greywatch_service.settings import Settings
 from greywatch_service.store import postgres, sqlite, tables
 from greywatch_service.store.database import Database, StoreError
 from tests.library.incidents import flows as made
-from tests.service.store.postgres import PASSWORD, free_port, until
+from tests.service.store.postgres import PASSWORD
+from tests.waiting import free_port, until
 
 only_postgres = pytest.mark.parametrize("url", ["postgresql"], indirect=True)
 

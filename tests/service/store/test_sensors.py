@@ -2,7 +2,7 @@ import pytest
 
 from greywatch_service.store import sensors
 from tests.library.incidents import flows as made
-from tests.service.store.postgres import until
+from tests.waiting import until
 
 
 def beat(store, run="a", started=0, now=10, **fields):
