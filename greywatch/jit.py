@@ -6,6 +6,7 @@
 import hashlib
 import logging
 import os
+import pickle
 import re
 import sys
 import tempfile
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
-from numba.core import caching, runtime
+from numba.core import caching, compiler, runtime, serialize
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -24,7 +25,7 @@ type Array = NDArray[Any]
 type Row = Any  # one element of a structured array; compiled code reads its fields as attributes
 
 _PACKAGE = Path(__file__).parent
-_IMPORT = re.compile(r"^from (greywatch[\w.]*) import (\w*)", re.MULTILINE)
+_IMPORT = re.compile(r"^from (greywatch[\w.]*) import (.*)", re.MULTILINE)
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +33,8 @@ log = logging.getLogger(__name__)
 def jit[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first call, release the GIL, and keep the result on disk if any folder allows it."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    if _cache_folder() and not numba.config.DISABLE_JIT:
-        dispatcher._cache = _Cache(function)
+    if (folder := _cache_folder()) and not numba.config.DISABLE_JIT:
+        dispatcher._cache = _Cache(function, folder)
     return cast(Function, dispatcher)
 
 
@@ -76,62 +77,72 @@ def _source(module: str) -> str:
 
 
 @cache
+def _imports(module: str) -> list[str]:
+    """The project's modules that it names, among names that are no module's."""
+    return [
+        name
+        for package, members in _IMPORT.findall(_source(module))
+        for name in (package, *(f"{package}.{member}" for member in re.findall(r"\w+", members)))
+    ]
+
+
+@cache
 def _stamp(module: str) -> str:
     """A digest of a module and all it imports from the project, whose functions it may have inlined."""
     modules = [module]
     for name in modules:
-        for package, member in _IMPORT.findall(_source(name)):
-            modules += [found for found in (package, f"{package}.{member}") if found not in modules]
-    return hashlib.sha256("".join(map(_source, modules)).encode()).hexdigest()
+        modules += [found for found in _imports(name) if found in sys.modules and found not in modules]
+    return _digest(numba.__version__, sys.version, *map(_source, modules))
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:16]
 
 
 @cache
 def _announce() -> None:
-    log.info("compiling for this machine; this happens once and may take half a minute")
+    log.info("compiling for this machine, which takes up to half a minute; later runs skip this")
 
 
-class _Locator(caching._CacheLocator):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.module = function.__module__
-        self._py_file = function.__code__.co_filename
+class _Cache(caching.NullCache):  # type: ignore[misc]
+    """A file for each compiled form, named for all that it depends on, so that none is ever out of date.
 
-    @classmethod
-    def from_function(cls, function: Callable[..., Any], _path: str) -> _Locator:
-        return cls(function)
+    Numba's own cache misses edits to other files, mixes code with and without bounds checks, and serves the
+    old code if a process dies between writing the index and the data.
+    """
 
-    def get_cache_path(self) -> str:
-        return str(_cache_folder())
+    def __init__(self, function: Callable[..., Any], folder: Path) -> None:
+        self._function, self._folder = function, folder
+        code, name = function.__code__, re.sub(r"\W", "", function.__name__)
+        # Installs that share a folder leave each other's files alone.
+        self._family = f"{function.__module__}.{name}-{_digest(code.co_filename)}"
+        self._edition = f"{self._family}-{_stamp(function.__module__)}"
 
-    def get_source_stamp(self) -> str:
-        return _stamp(self.module)
-
-    def get_disambiguator(self) -> str:
-        return self.module + ("-checked" if numba.config.BOUNDSCHECK else "")
-
-
-class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (_Locator,)
-
-
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    """Numba's own cache misses edits to other files, and mixes code with and without bounds checks."""
-
-    _impl_class = _Storage
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        enclosed = serialize.dumps([cell.cell_contents for cell in self._function.__closure__ or ()])
+        source = self._function.__code__.co_firstlineno, enclosed
+        form = _digest(source, signature, codegen.magic_tuple(), numba.config.BOUNDSCHECK)
+        return self._folder / f"{self._edition}-{form}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # The base class first loads the whole compiler, a third of a second that finished code does not need.
+        # Finished code needs only the runtime. Numba's cache loads the whole compiler, a third of a second.
         runtime.rtsys.initialize(context)
-        compiled = None
-        with suppress(Exception):  # a damaged or outdated file is only a miss
-            compiled = self._load_overload(signature, context)
-        if compiled is None:
+        try:
+            content = pickle.loads(self._path(signature, context.codegen()).read_bytes())
+            return compiler.CompileResult._rebuild(context, *content)
+        except Exception:  # a damaged file is only a miss
             _announce()
-        return compiled
+            return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals:  # addresses that hold in this process only
+            log.warning("%s uses a large global, so every start compiles it again", self._function.__name__)
+            return
+        path = self._path(signature, compiled.codegen)
         with suppress(OSError):  # a full disk must not stop the work
-            try:
-                super().save_overload(signature, compiled)
-            except Exception:  # the old index cannot be read
-                self.flush()
-                super().save_overload(signature, compiled)
+            for old in self._folder.glob(f"{self._family}-*"):
+                if not old.name.startswith(self._edition):
+                    old.unlink()
+            part = path.with_suffix(f".{os.getpid()}")
+            part.write_bytes(serialize.dumps(compiled._reduce()))
+            part.replace(path)
