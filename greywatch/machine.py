@@ -1,4 +1,5 @@
-"""The few machine operations that Numba has no words for. Only compiled code can call them.
+"""The few machine operations that Numba has no words for. Only compiled code can call them,
+but for `aligned_zeros`.
 
 Every number comes back as a signed 64-bit integer, since Numba makes floats of mixed signed and unsigned.
 """
@@ -6,6 +7,7 @@ Every number comes back as a signed 64-bit integer, since Numba makes floats of 
 from collections.abc import Callable
 from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
@@ -15,6 +17,12 @@ from greywatch.jit import Array, Row
 
 _WORD = ir.IntType(64)
 _CACHE_LINE = 64
+
+
+def aligned_zeros(count: int, dtype: np.dtype) -> Array:
+    """They start on a cache line. NumPy's start 16 bytes into one, so that a row of 64 bytes takes two."""
+    room = np.zeros(count * dtype.itemsize + _CACHE_LINE, np.uint8)
+    return np.frombuffer(room.data, dtype, count, -room.ctypes.data % _CACHE_LINE)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, size: int) -> Any:

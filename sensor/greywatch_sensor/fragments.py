@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from greywatch.jit import Array, Row, inline, jit
-from greywatch.machine import clear
+from greywatch.machine import clear, copy
 from greywatch_sensor.packets import END, FAULTS, PACKET, SECOND, TCP, TRAFFIC, add_faults
 from greywatch_sensor.queues import Queues, new_queues, pop, push
 from greywatch_sensor.table import ABSENT, Table, find, insert, is_full, new_table, remove, tag_of, unlink
@@ -79,7 +79,7 @@ def _join_fragments(held: Fragments, packets: Array) -> int:
         if is_fragment:
             rows = _add(held, packet, rows)
         else:
-            held.packets[rows] = packet
+            copy(held.packets[rows], packet)
             rows += 1
     return rows
 

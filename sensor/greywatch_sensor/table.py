@@ -24,7 +24,7 @@ _USAGE = np.dtype([("size", np.int64), ("spare", np.int64)])
 
 
 class Table(NamedTuple):
-    cells: Array  # open addressing, at most half full: 31 bits of hash above the slot plus one; 0 is empty
+    cells: Array  # open addressing, under half full: 31 bits of hash above the slot plus one; 0 is empty
     keys: Array  # by slot
     spare: Array  # a stack of released slots, so that memory is touched only as far as it is needed
     usage: Row
@@ -37,7 +37,7 @@ def new_secret() -> Secret:
 
 
 def new_table(capacity: int, key_words: int) -> Table:
-    cells = np.zeros(1 << (2 * capacity - 1).bit_length(), np.int64)
+    cells = np.zeros(1 << (2 * capacity).bit_length(), np.int64)
     keys = np.zeros((capacity, key_words), np.int64)
     return Table(cells, keys, np.zeros(capacity, np.int32), np.zeros(1, _USAGE)[0], new_secret())
 

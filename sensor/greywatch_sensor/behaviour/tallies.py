@@ -14,8 +14,9 @@ import numpy as np
 
 from greywatch.jit import Array, Row, inline
 from greywatch.live import LONG_SECONDS, SHORT_SECONDS
+from greywatch.machine import aligned_zeros, prefetch
 from greywatch_sensor.packets import SECOND
-from greywatch_sensor.table import ABSENT, Key, Table, find, insert, is_full, new_table, remove
+from greywatch_sensor.table import ABSENT, Key, Table, expect, find, guess, insert, is_full, new_table, remove
 
 type Single = Any  # a float32, which compiled code must not widen
 
@@ -35,6 +36,7 @@ FLOWS, FAILED, HALF_OPEN, PEERS, PORTS, PACKETS, BYTES = range(7)
 SUMS = 16
 
 _CANDIDATES = 4  # for each eviction
+_AHEAD = 16  # candidates that take as long as a read from memory
 _GONE = 30  # windows after which a sum is zero, which spares the processor numbers too small for it to like
 _STAMP = np.dtype(
     [(name, np.int64) for name in ("clock", "moment", "turn")]
@@ -53,8 +55,8 @@ class Tallies(NamedTuple):
 def new_tallies(capacity: int) -> Tallies:
     return Tallies(
         new_table(capacity, 2),
-        np.zeros((capacity, SUMS), np.float32),
-        np.zeros(capacity, _STAMP),
+        aligned_zeros(capacity * SUMS, np.dtype(np.float32)).reshape(capacity, SUMS),
+        aligned_zeros(capacity, _STAMP),
         np.zeros(1, _HAND)[0],
     )
 
@@ -65,6 +67,14 @@ def fading(elapsed: int, window: int) -> Single:
     if windows < np.float32(0.02):  # nearly always, and the series is exact to six places there
         return np.float32(1) - windows * (np.float32(1) - windows * np.float32(0.5))
     return np.exp(-windows) if windows < _GONE else np.float32(0)
+
+
+@inline
+def fetch(tallies: Tallies, tag: int) -> None:
+    """Hint that this tag will soon be touched."""
+    slot = guess(tallies.table, tag)
+    prefetch(tallies.sums, slot * SUMS)
+    prefetch(tallies.stamps, slot)
 
 
 @inline
@@ -106,6 +116,7 @@ def _evict(tallies: Tallies, clock: int) -> None:
     hand, lightest, least, seen = tallies.hand, ABSENT, np.inf, 0
     while seen < _CANDIDATES:
         hand.slot = hand.slot + 1 if hand.slot + 1 < len(tallies.stamps) else 0
+        expect(tallies.table, tallies.stamps[min(hand.slot + _AHEAD, len(tallies.stamps) - 1)].tag)
         stamp = tallies.stamps[hand.slot]
         if stamp.turn != hand.turn:  # this report's own are in use
             seen += 1

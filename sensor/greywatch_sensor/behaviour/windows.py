@@ -17,7 +17,7 @@ from greywatch_sensor.behaviour.tallies import Single, Tallies, fading, new_tall
 from greywatch_sensor.connections import OPEN
 from greywatch_sensor.packets import MILLISECOND, SECOND
 from greywatch_sensor.services import PORT_RANKS
-from greywatch_sensor.table import digest, expect, guess, tag_of
+from greywatch_sensor.table import Table, digest, expect, tag_of
 
 MAX_TALLIES = 1 << 18
 
@@ -28,7 +28,8 @@ AROUND = np.dtype([(field.name, np.float32) for field in live.AROUND])
 # What each tally is keyed by, and the one whose novelty makes a distinct peer or port of it.
 REPEATS, PAIR, SWEEP, SUBNET, SOURCE, SERVICE, TARGET = range(7)
 _VIEWS = 7
-_AHEAD = 3  # reports that take as long as a read from memory
+_AHEAD = 2  # reports that take as long as a read from memory
+_RING = 8  # more than the reports in hand, which are two reads apart
 
 # A failed connection with no more packets than this is one try, and its retries. Its later reports keep the
 # windows it began in: by the time it is given up on, its flood or scan may be long over.
@@ -44,7 +45,7 @@ _NOTE = np.dtype(
         ("packets", np.int64),
         ("ip_bytes", np.int64),
         ("logins", np.int32),
-        *((name, np.bool_) for name in ("reverse", "failed", "half_open", "stalled", "proven")),
+        *((name, np.bool_) for name in ("failed", "half_open", "stalled", "proven")),
     ],
     align=True,
 )
@@ -58,8 +59,9 @@ _SIGHT = np.dtype([("clock", np.int64), ("proven", np.float64), ("both_ways", np
 class Windows(NamedTuple):
     tallies: Tallies
     notes: Array  # by the connection table's slot, and one more for those that end at their first report
-    views: Array  # of the report in hand
-    added: Array  # what it adds to each of them
+    turned: Array  # by slot: whether the responder is the sender
+    views: Array  # [report in hand, view]
+    added: Array  # what a report adds to each of its views
     sight: Row
     uses: Array
     ranks: Array
@@ -69,7 +71,8 @@ def new_windows(max_connections: int, max_tallies: int = MAX_TALLIES) -> Windows
     return Windows(
         new_tallies(max_tallies),
         np.zeros(max_connections + 1, _NOTE),
-        np.zeros(_VIEWS, _VIEW),
+        np.zeros(max_connections + 1, np.bool_),
+        np.zeros((_RING, _VIEWS), _VIEW),
         np.zeros(t.SUMS, np.float32),
         np.zeros(1, _SIGHT)[0],
         traits.USES_BY_PORT,
@@ -86,25 +89,50 @@ def measure(windows: Windows, reports: Array, own: Array, around: Array) -> None
 @inline
 def _measure(windows: Windows, reports: Array, own: Array, around: Array) -> None:
     for row in range(len(reports)):
-        report = reports[row]
-        if row + _AHEAD < len(reports):
-            prefetch(windows.notes, reports[row + _AHEAD].slot)
-        only = report.revision == 0 and report.ending != OPEN
-        note = windows.notes[len(windows.notes) - 1 if only else report.slot]
+        report, slot = reports[row], _slot_of(windows, reports[row])
         if report.revision == 0:
-            _begin(note, report)
-        traits.describe(report, note.reverse, windows.uses, own[row])
-        failed = traits.has_failed(own[row])
-        unchanged = not report.new_packets and not traits.is_short_session(report, own[row])
-        if report.revision and (unchanged or (failed and note.failed and own[row].sent_packets <= _RETRIES)):
+            windows.turned[slot] = traits.is_reversed(report)
+        traits.describe(report, windows.turned[slot], windows.uses, own[row])
+    # The tallies are far larger than the processor's cache, so each report passes three steps, rows apart.
+    for row in range(-2 * _AHEAD, len(reports)):
+        far, near = row + 2 * _AHEAD, row + _AHEAD
+        if far < len(reports):
+            prefetch(windows.notes, _slot_of(windows, reports[far]))
+            if _has_changed(reports[far], own[far]):
+                _name_tallies(windows.tallies.table, reports[far], own[far], windows.views[far % _RING])
+        if 0 <= near < len(reports) and _has_changed(reports[near], own[near]):
+            for view in range(_VIEWS):
+                t.fetch(windows.tallies, windows.views[near % _RING, view].tag)
+        if row >= 0:
+            note = windows.notes[_slot_of(windows, reports[row])]
+            _enter(windows, reports[row], own[row], note, windows.views[row % _RING])
             copy(around[row], note.around)
-            continue
-        _find_tallies(windows, report, own[row])
-        _gather(windows.added, report, note, own[row], failed)
-        _add(windows, report, own[row])
-        _watch_directions(windows.sight, report, note)
-        _read(windows, around[row])
-        copy(note.around, around[row])
+
+
+@inline
+def _slot_of(windows: Windows, report: Row) -> int:
+    only = report.revision == 0 and report.ending != OPEN
+    return len(windows.notes) - 1 if only else int(report.slot + 0)
+
+
+@inline
+def _has_changed(report: Row, own: Row) -> bool:
+    return bool(report.revision == 0 or report.new_packets or traits.is_short_session(report, own))
+
+
+@inline
+def _enter(windows: Windows, report: Row, own: Row, note: Row, views: Array) -> None:
+    """Count a report, unless it tells nothing new, and leave its features in the note."""
+    failed = traits.has_failed(own)
+    if report.revision == 0:
+        _begin(note, report)
+    elif not _has_changed(report, own) or (failed and note.failed and own.sent_packets <= _RETRIES):
+        return
+    _touch_tallies(windows.tallies, report, views)
+    _gather(windows.added, report, note, own, failed)
+    _add(windows, report, own, views)
+    _watch_directions(windows.sight, report, note)
+    _read(windows, views, note.around)
 
 
 @inline
@@ -112,12 +140,10 @@ def _begin(note: Row, report: Row) -> None:
     note.entered = note.reported = report.clock
     note.packets = note.ip_bytes = note.logins = 0
     note.failed = note.half_open = note.stalled = note.proven = False
-    note.reverse = traits.is_reversed(report)
 
 
 @inline
-def _find_tallies(windows: Windows, report: Row, own: Row) -> None:
-    table, views = windows.tallies.table, windows.views
+def _name_tallies(table: Table, report: Row, own: Row, views: Array) -> None:
     src, dst = (report.src_high, report.src_low), (report.dst_high, report.dst_low)
     sender, target = (dst, src) if own.reversed else (src, dst)
     # Addresses go into the keys as 64-bit keyed digests, which keeps a key to two words.
@@ -130,16 +156,16 @@ def _find_tallies(windows: Windows, report: Row, own: Row) -> None:
         view.first, view.second = keys[number][0], keys[number][1] + number
         view.tag = tag_of(table, (view.first, view.second))
         expect(table, view.tag)
-    for number in range(_VIEWS):
-        slot = guess(table, views[number].tag)
-        prefetch(windows.tallies.sums, slot * t.SUMS)
-        prefetch(windows.tallies.stamps, slot)
-    windows.tallies.hand.turn += 1
+
+
+@inline
+def _touch_tallies(tallies: Tallies, report: Row, views: Array) -> None:
+    tallies.hand.turn += 1
     moment = report.clock - report.behind * MILLISECOND
     for number in range(_VIEWS):
         view = views[number]
         view.slot, view.new, view.new_long = touch(
-            windows.tallies, (view.first, view.second), view.tag, report.clock, moment
+            tallies, (view.first, view.second), view.tag, report.clock, moment
         )
 
 
@@ -158,7 +184,7 @@ def _gather(added: Array, report: Row, note: Row, own: Row, failed: bool) -> Non
     added[t.STALLED_LONG] = stalled and not note.stalled
 
     # Packets come spread over the time since the last report, and only the latest are in the window.
-    sender = report.dst if note.reverse else report.src
+    sender = report.dst if own.reversed else report.src
     spread = (report.clock - note.reported if report.revision else report.last - report.first) / SECOND
     within = 0.0 if report.established else SHORT_SECONDS / max(spread, SHORT_SECONDS)
     added[t.PACKETS] = (sender.packets - note.packets) * within
@@ -170,8 +196,8 @@ def _gather(added: Array, report: Row, note: Row, own: Row, failed: bool) -> Non
 
 
 @inline
-def _add(windows: Windows, report: Row, own: Row) -> None:
-    sums, views = windows.tallies.sums, windows.views
+def _add(windows: Windows, report: Row, own: Row, views: Array) -> None:
+    sums = windows.tallies.sums
     for number in range(_VIEWS):
         t.add(sums[views[number].slot], windows.added)
     repeats, pair = views[REPEATS], views[PAIR]
@@ -221,8 +247,8 @@ def _share(part: Single, whole: Single) -> Single:
 
 
 @inline
-def _read(windows: Windows, out: Row) -> None:
-    sums, views = windows.tallies.sums, windows.views
+def _read(windows: Windows, views: Array, out: Row) -> None:
+    sums = windows.tallies.sums
 
     pair = sums[views[PAIR].slot]
     out.pair_ports_short, out.pair_ports_long = _count(pair[t.PORTS]), _count(pair[t.PORTS_LONG])
