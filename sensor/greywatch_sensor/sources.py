@@ -4,6 +4,7 @@ import io
 import lzma
 import os
 import select
+import stat
 import sys
 import time
 import zlib
@@ -23,7 +24,7 @@ Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str] | BinaryIO
 
 STDIN = "-"
 
-_PIPE_BYTES = 1 << 16
+_CHUNK_BYTES = 1 << 16
 _PIPE_PATIENCE = 0.1  # seconds
 
 
@@ -38,9 +39,10 @@ class Source:
         self._pipe = None if file.seekable() else file
         self._stream = file if hasattr(file, "peek") else io.BufferedReader(file)
         head = self._stream.peek(MAGIC_BYTES)
+        self._is_direct = not self._pipe
         for magic, opener in DECOMPRESSORS.items():
             if head.startswith(magic):
-                self._stream = opener(self._stream)
+                self._stream, self._is_direct = opener(self._stream), False
 
     def head(self, size: int) -> bytes:
         """The first bytes, which `extend` then gives again."""
@@ -68,9 +70,10 @@ class Source:
 
     def _read(self, room: memoryview) -> int:
         try:
-            if not self._pipe:
+            if self._is_direct:
                 return self._stream.readinto1(room)
-            chunk = self._stream.read1(min(len(room), _PIPE_BYTES))  # readinto1 waits even with bytes in hand
+            # With bytes in hand, readinto1 reads on: it waits on a pipe, and loses them to an error.
+            chunk = self._stream.read1(min(len(room), _CHUNK_BYTES))
             room[: len(chunk)] = chunk
             return len(chunk)
         except EOFError:
@@ -97,21 +100,27 @@ def sources_of(paths: Paths, first_time: Callable[[Source], int]) -> Iterator[So
         yield Source(cast(io.BufferedReader, paths), "the file")
         return
     names = [str(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    for name in names:
-        if name != STDIN and not Path(name).exists():
-            raise GreywatchError(f"{name}: no such file")
-        if name != STDIN and Path(name).is_dir():
-            raise GreywatchError(f"{name} is a folder; name the files in it, as in {Path(name) / '*.pcap'}")
+    modes = [0 if name == STDIN else _mode_of(name) for name in names]
 
     def start(name: str) -> int:
         with _opened(name) as source:
             return first_time(source)
 
-    if len(names) > 1 and all(name != STDIN and Path(name).is_file() for name in names):
+    if len(names) > 1 and all(map(stat.S_ISREG, modes)):
         names.sort(key=start)
     for name in names:
         with _opened(name) as source:
             yield source
+
+
+def _mode_of(name: str) -> int:
+    try:
+        mode = Path(name).stat().st_mode
+    except OSError as error:
+        raise GreywatchError(f"{name}: {error.strerror}") from None
+    if stat.S_ISDIR(mode):
+        raise GreywatchError(f"{name} is a folder; name the files in it, as in {Path(name) / '*.pcap'}")
+    return mode
 
 
 @contextmanager

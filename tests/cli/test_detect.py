@@ -106,7 +106,7 @@ def test_what_comes_before_the_damage_is_printed_and_then_the_error(scan, tmp_pa
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["absent.pcap"], "no such file"), (["-", "--allow", "class=Scan"], "names no class")],
+    [(["absent.pcap"], "No such file"), (["-", "--allow", "class=Scan"], "names no class")],
 )
 def test_bad_input_is_an_error_that_names_its_cause(arguments, cause):
     result = detect(*arguments)

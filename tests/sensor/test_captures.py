@@ -167,7 +167,7 @@ def test_one_unreadable_interface_among_others_is_a_warning(saved, caplog):
 
 
 def test_a_missing_file_or_a_folder_is_refused_before_any_frame(saved, tmp_path):
-    for path, cause in ((tmp_path / "gone", "no such file"), (tmp_path, "is a folder")):
+    for path, cause in ((tmp_path / "gone", "No such file"), (tmp_path, "is a folder")):
         with pytest.raises(GreywatchError, match=cause):
             next(read_frames([saved(pcap()), path]))
 

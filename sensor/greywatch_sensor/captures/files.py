@@ -124,4 +124,7 @@ def unknown_format(head: bytes, name: str, expected: str) -> FormatError:
         return FormatError(f"{name} is empty, so it is not {expected}")
     if head[:4] in _OTHER_FORMATS:
         return FormatError(f"{name} is packed with {_OTHER_FORMATS[head[:4]]}; unpack it first")
-    return FormatError(f"{name} is not {expected}: it starts with {head[:8]!r}")
+    start = head[:16].decode("latin-1").partition("\n")[0].strip()
+    if start and start.isascii() and start.isprintable():
+        return FormatError(f'{name} is not {expected}: it starts with "{start}"; `classify` reads records')
+    return FormatError(f"{name} is not {expected}: it starts with the bytes {head[:8].hex(' ')}")

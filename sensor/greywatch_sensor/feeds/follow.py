@@ -8,6 +8,7 @@ import logging
 import time
 from collections import Counter
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 import pyarrow as pa
@@ -39,8 +40,12 @@ class Position(msgspec.Struct):
     place: Place | None = None
     writer: str | None = None
     header: Header | None = None
-    lines: int = 0
+    lines: Annotated[int, msgspec.Meta(ge=0)] = 0
     batches: list[Batch] = []  # that may not have reached the spool
+
+    def __post_init__(self) -> None:
+        if self.writer not in (None, *LOGS):
+            raise ValueError("it names no kind of log")
 
 
 class FollowFeed(Feed):
@@ -135,7 +140,7 @@ class FollowFeed(Feed):
             position = msgspec.msgpack.decode(file.read_bytes(), type=Position)
         except FileNotFoundError:
             return Position(str(self._path))
-        except (OSError, msgspec.DecodeError) as error:
+        except (OSError, ValueError, msgspec.DecodeError) as error:
             log.warning("%s cannot be read (%s), so the log is read from its start", file, error)
             return Position(str(self._path))
         if position.path != str(self._path):

@@ -10,12 +10,13 @@ import logging
 import os
 import re
 import shutil
+import stat
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Annotated, BinaryIO, cast
 
 import msgspec
 
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 class Place(msgspec.Struct, frozen=True):
     """The end of a line in some file."""
 
-    offset: int = 0
+    offset: Annotated[int, msgspec.Meta(ge=0)] = 0
     head: bytes = b""  # the file's first bytes
     mark: bytes = b""  # those before `offset`
     modified: int = 0  # the file's time when they were read
@@ -208,17 +209,15 @@ class Tail:
 
 
 def check_followable(path: Path) -> None:
-    if not path.exists():
-        if not path.parent.is_dir():
-            raise GreywatchError(f"{path}: no such file or folder")
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise GreywatchError(f"{path} is not a regular file; --follow needs a log that grows")
+        file = _File(path, Place())
+    except OSError as error:
+        if not isinstance(error, FileNotFoundError) or not path.parent.is_dir():
+            raise GreywatchError(f"{path}: {error.strerror}") from None
         log.warning("%s does not exist yet; waiting for it", path)
-    elif not path.is_file():
-        raise GreywatchError(f"{path} is not a regular file; --follow needs a log that grows")
-    else:
-        try:
-            file = _File(path, Place())
-        except OSError as error:
-            raise GreywatchError(f"cannot read {path}: {error.strerror}") from None
-        file.close()
-        if file.is_packed:
-            raise GreywatchError(f"{path} is compressed, so it does not grow; give it to --read")
+        return
+    file.close()
+    if file.is_packed:
+        raise GreywatchError(f"{path} is compressed, so it does not grow; give it to --read")

@@ -63,10 +63,11 @@ def halve(batch: Batch) -> tuple[Batch, Batch]:
     try:
         with pa.CompressedInputStream(pa.BufferReader(batch.body), "zstd") as stream:
             table = pa.ipc.open_stream(stream).read_all()
-    except (OSError, pa.ArrowException) as error:
+        table.validate(full=True)
+        middle = len(table) // 2
+        return _pack(f"{batch.key}.0", _trim(table[:middle])), _pack(f"{batch.key}.1", _trim(table[middle:]))
+    except (OSError, ValueError, pa.ArrowException) as error:
         raise FormatError(f"the batch is damaged: {error}") from error
-    middle = len(table) // 2
-    return _pack(f"{batch.key}.0", _trim(table[:middle])), _pack(f"{batch.key}.1", _trim(table[middle:]))
 
 
 def _trim(table: pa.Table) -> pa.Table:

@@ -56,4 +56,4 @@ def _mark(path: Path) -> tuple[int, int, str] | None:
         with path.open("rb") as file:
             return status.st_size, status.st_mtime_ns, hashlib.sha256(file.read(HEAD_BYTES)).hexdigest()
     except OSError as error:
-        raise GreywatchError(f"cannot read {path}: {error.strerror}") from error
+        raise GreywatchError(f"{path}: {error.strerror}") from error
