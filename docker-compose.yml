@@ -23,8 +23,6 @@ x-after-secrets: &after-secrets
 x-service: &service
   <<: [*confined, *after-secrets]
   ports: ["127.0.0.1:8000:8000"]
-  networks:
-    default: {aliases: [greywatch]}
   env_file: [{path: deploy/service.env, required: false}]
   environment: &tokens
     GREYWATCH_SEND_TOKEN_FILE: /run/greywatch/send/secret
@@ -80,21 +78,24 @@ services:
     environment:
       GREYWATCH_URL: http://127.0.0.1:8000
       GREYWATCH_TOKEN_FILE: /run/greywatch/send/secret
+      GREYWATCH_METRICS: 127.0.0.1:9587
     volumes:
       - sensor-data:/var/lib/greywatch
       - sensor-cache:/var/cache/greywatch
       - send-token:/run/greywatch/send:ro
     stop_grace_period: 20s
 
+  # The sensor's /metrics asks for no token, so it stays on the host's loopback. Prometheus and Grafana join it there.
   prometheus:
     <<: [*confined, *after-secrets]
     image: prom/prometheus:v3.5.0
+    network_mode: host
     command:
+      - --web.listen-address=127.0.0.1:9090
       - --config.file=/etc/prometheus/prometheus.yml
       - --storage.tsdb.path=/prometheus
       - --storage.tsdb.retention.time=30d
       - --storage.tsdb.retention.size=2GB
-    ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./deploy/prometheus:/etc/prometheus:ro
       - prometheus-data:/prometheus
@@ -103,8 +104,9 @@ services:
   grafana:
     <<: [*confined, *after-secrets]
     image: grafana/grafana:12.1.1
-    ports: ["127.0.0.1:3000:3000"]
+    network_mode: host
     environment:
+      GF_SERVER_HTTP_ADDR: 127.0.0.1
       GF_SECURITY_ADMIN_PASSWORD__FILE: /run/greywatch/grafana/secret
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/greywatch.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"

@@ -1,4 +1,4 @@
-# For docker-compose.yml. Elsewhere, change the target and the token's file, and keep the job's name.
+# For docker-compose.yml. Elsewhere, change the targets and the token's file, and keep the first job's name.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
@@ -11,4 +11,7 @@ scrape_configs:
     authorization:
       credentials_file: /run/greywatch/read/secret
     static_configs:
-      - targets: ["greywatch:8000"]
+      - targets: ["127.0.0.1:8000"]
+  - job_name: greywatch-sensor
+    static_configs:
+      - targets: ["127.0.0.1:9587"]

@@ -78,12 +78,28 @@ def test_compose_runs_one_service_on_loopback_with_settings_that_exist(options, 
     published = {
         (port["host_ip"], port["published"]) for one in services.values() for port in one.get("ports", ())
     }
-    assert published == {("127.0.0.1", "3000"), ("127.0.0.1", "8000"), ("127.0.0.1", "9090")}
+    assert published == {("127.0.0.1", "8000")}
+    assert "--web.listen-address=127.0.0.1:9090" in services["prometheus"]["command"]
+    assert services["grafana"]["environment"]["GF_SERVER_HTTP_ADDR"] == "127.0.0.1"
     assert all(
         one["logging"]["options"]["max-size"] and one["cap_drop"] == ["ALL"] for one in services.values()
     )
     check_settings("serve", services[service]["environment"])
     check_settings("sensor", services["sensor"]["environment"])
+
+
+def test_prometheus_reaches_the_service_and_the_sensor_and_grafana_reaches_prometheus():
+    services = composed()
+    jobs = yaml.safe_load((ROOT / "deploy/prometheus/prometheus.yml").read_text())["scrape_configs"]
+    sources = yaml.safe_load((ROOT / "deploy/grafana/provisioning/datasources/prometheus.yml").read_text())
+    (port,) = services["service"]["ports"]
+    assert {services[name]["network_mode"] for name in ("sensor", "prometheus", "grafana")} == {"host"}
+    assert [target for job in jobs for target in job["static_configs"][0]["targets"]] == [
+        f"{port['host_ip']}:{port['published']}",
+        services["sensor"]["environment"]["GREYWATCH_METRICS"],
+    ]
+    address = sources["datasources"][0]["url"].removeprefix("http://")
+    assert f"--web.listen-address={address}" in services["prometheus"]["command"]
 
 
 def test_compose_makes_each_secret_and_mounts_it_only_where_it_is_named():
@@ -162,3 +178,8 @@ def test_the_image_is_given_all_that_its_install_needs():
     assert {Path(source).parts[0] for source in sources} <= set(let_in)
     extras = ",".join(re.findall(r'pip install "/src\[(.*)\]"', (ROOT / "Dockerfile").read_text()))
     assert set(extras.split(",")) <= project["project"]["optional-dependencies"].keys()
+
+
+def test_the_image_has_the_python_that_the_project_is_tested_on():
+    version = (ROOT / ".python-version").read_text().strip()
+    assert f"ARG BASE=python:{version}-" in (ROOT / "Dockerfile").read_text()

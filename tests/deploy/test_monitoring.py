@@ -98,11 +98,10 @@ def test_every_query_finds_series_of_a_real_service_and_sensor(serving, examples
         config = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yml").read_text())
         config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-        (job,) = config["scrape_configs"]
+        job, sensor_job = config["scrape_configs"]
         job["authorization"]["credentials_file"] = str(tmp_path / "token")
-        job["static_configs"][0]["targets"] = [url.removeprefix("http://")]
-        sensors = [{"targets": [f"127.0.0.1:{sensor_port}"]}]
-        config["scrape_configs"].append({"job_name": "greywatch-sensor", "static_configs": sensors})
+        job["static_configs"] = [{"targets": [url.removeprefix("http://")]}]
+        sensor_job["static_configs"] = [{"targets": [f"127.0.0.1:{sensor_port}"]}]
         (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
         files = (f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/series")
         start("prometheus", *files, f"--web.listen-address=127.0.0.1:{port}", "--log.level=warn")
