@@ -1,4 +1,3 @@
-# ONNX Runtime has no build for a later Python yet.
 VERSION := $(shell cat .python-version)
 PYTHON ?= python$(VERSION)
 VENV ?= .venv
@@ -36,7 +35,9 @@ live: $(VENV)/.installed-train
 		--steps 20000 --variant-weight 0 --normal-variant-weight 0.3 --caution 1 --out models/greywatch_models/live
 
 $(BIN)/python:
-	@command -v $(PYTHON) >/dev/null || { echo 'Greywatch needs Python $(VERSION); install it, or name it with PYTHON=' >&2; exit 1; }
+	@$(PYTHON) -V 2>/dev/null | grep -qF ' $(VERSION).' || { \
+		echo 'Greywatch needs Python $(VERSION), as ONNX Runtime has no build for a later one.' \
+			'Install it, or name it with PYTHON=/path/to/python$(VERSION)' >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
