@@ -49,13 +49,14 @@ def detect(
         policy = Policy(home_net or (), allow or ())
         detector = Detector.load(model, device.value)
         policy.check_classes(detector.attacks)
-        reading = reading_for(detector, files, MeterSettings(key_by_vlan=key_by_vlan, exports=exports))
+        settings = MeterSettings(key_by_vlan=key_by_vlan, exports=exports, packed_addresses=True)
+        reading = reading_for(detector, files, settings)
         watch = Watch(detector, policy)
 
     watch.add_all(reading.until_damage())
     if reading.damage and not watch.reports:
         raise reading.damage
-    incidents = watch.incidents()
+    incidents = watch.incidents(features=row_format is not RowFormat.table)
     _print(incidents, row_format)
     _sum_up(reading.summary(), watch, len(incidents))
     if reading.damage:

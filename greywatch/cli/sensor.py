@@ -25,7 +25,7 @@ Model = Annotated[str | None, setting("--model", "NAME", "One of the service's m
 
 def sensor(
     url: Url,
-    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="IF|FILE")] = None,
+    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="MORE")] = None,
     interface: Annotated[
         list[str] | None, setting("--interface", "IF...", "Interfaces to listen on.")
     ] = None,
@@ -56,11 +56,11 @@ def sensor(
     buffer_mb: Annotated[int, setting("--buffer-mb", "MB", "Each interface's ring.")] = Defaults.buffer_mb,
     key_by_vlan: KeyByVlanOption = Defaults.key_by_vlan,
     max_connections: Annotated[
-        int | None, setting("--max-connections", "N", "The cap on connections tracked at once.")
-    ] = None,
+        int, setting("--max-connections", "N", "The cap on connections tracked at once.")
+    ] = Defaults.max_connections,
     duplicate_window: Annotated[
-        float | None, setting("--duplicate-window", "S", "How soon an identical packet is a mirror's copy.")
-    ] = None,
+        float, setting("--duplicate-window", "S", "How soon an identical packet is a mirror's copy.")
+    ] = Defaults.duplicate_window,
     exports: ExportsOption = Defaults.exports,
     round_seconds: Annotated[
         float,
@@ -84,7 +84,10 @@ def sensor(
         ),
     ] = None,
 ) -> None:
-    """Stream flow records from interfaces, files, a growing log or NetFlow to a service."""
+    """Stream flow records from interfaces, files, a growing log or NetFlow to a service.
+
+    MORE are further interfaces or files, after one --interface or --read.
+    """
     interfaces, files = list(interface or ()), list(read or ())
     if more:
         if len(interfaces) + len(files) != 1:

@@ -17,6 +17,7 @@ WORD = np.dtype("<u8")
 Words = NDArray[np.uint64]  # [address, 2]: each address's bytes, eight to a word
 
 SIZE = 16
+PACKED = pa.binary(SIZE)  # a column of them
 ANY = b""
 UNNAMED = b"\xff" * SIZE  # stands for the address of a record that gives only the other one
 MAPPED = bytes(10) + b"\xff\xff"
@@ -37,6 +38,8 @@ def to_bytes(words: Words) -> list[bytes]:
 
 def parse(column: pa.Array) -> Words:
     """A checked column of addresses. A null is UNNAMED."""
+    if column.type == PACKED:
+        return np.frombuffer(column.buffers()[1], WORD, 2 * len(column), SIZE * column.offset).reshape(-1, 2)
     text, starts = _letters(column)
     if not column.null_count and _COLON not in text.tobytes():
         return _dotted(text, starts)

@@ -81,7 +81,7 @@ class Alerts:
 
 @dataclass(frozen=True)
 class Judged:
-    """A batch and what a model made of it. `context` is the reader's, with its notes."""
+    """A batch and what a model made of it. `context` is the reader's, with its notes, or a meter's own."""
 
     context: pa.RecordBatch
     verdicts: Verdicts
@@ -140,8 +140,16 @@ class _Columns:
 
     def numbers(self, *names: str) -> NDArray[np.float64]:
         """From the first of these columns that a row has, or NaN."""
-        found = [to_numpy(self._columns[name], np.float64, np.nan) for name in names if name in self._columns]
+        found = [self._numbers(name) for name in names if name in self._columns]
         return reduce(lambda first, second: np.where(np.isnan(first), second, first), found or [ABSENT])
+
+    def _numbers(self, name: str) -> NDArray[np.float64]:
+        column = self._columns[name]
+        if not pa.types.is_dictionary(column.type):
+            return to_numpy(column, np.float64, np.nan)
+        known = {value: code for code, value in enumerate(VALUES[name], 1)}
+        codes = np.array([*(known.get(value, 0) for value in column.dictionary.to_pylist()), np.nan])
+        return codes.take(to_numpy(column.indices, np.intp, null=-1))
 
     def reach(self, count: int, *names: str) -> Mask:
         """A window's counts fade, so they are rounded."""

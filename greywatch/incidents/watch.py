@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
@@ -12,6 +12,8 @@ import pyarrow as pa
 from msgspec.structs import asdict
 from numpy.typing import NDArray
 
+from greywatch.ahead import Ahead
+from greywatch.incidents.addresses import PACKED
 from greywatch.incidents.alerts import Judged
 from greywatch.incidents.cells import Place, file_alerts, minutes_of
 from greywatch.incidents.evidence import Evidence, add_up
@@ -21,6 +23,7 @@ from greywatch.incidents.marks import MemoryMarks, by_sensor, first_alerts, flow
 from greywatch.incidents.policy import Policy
 from greywatch.records.arrays import distinct_rows, from_numpy
 from greywatch.records.columns import ContextReader
+from greywatch.records.notes import NOTES
 from greywatch.records.reader import BATCH_ROWS
 from greywatch.schema import CONTEXT
 from greywatch.verdicts import Verdicts
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 MOST_THREADS = 4  # more would wait on the one that makes the batches
 BATCHES_AHEAD = 16
 ALERTS_AT_ONCE = 65_536  # filing costs less by the alert the more there are
+READ = {field.name for field in CONTEXT + NOTES}
 
 
 class Watch:
@@ -67,16 +71,13 @@ class Watch:
         def keep(judging: Future[Judged | None]) -> None:
             self._keep(judging.result())
 
-        pending: deque[Future[None]] = deque()
-        threads = min(os.cpu_count() or 1, MOST_THREADS)
+        ahead = Ahead[None](BATCHES_AHEAD)
+        threads = min(os.process_cpu_count() or 1, MOST_THREADS)
         with ThreadPoolExecutor(threads, "judge") as judges, ThreadPoolExecutor(1, "file") as filer:
             for batch in batches:
                 for _, part in self._parts(batch):
-                    pending.append(filer.submit(keep, judges.submit(self._flagged_part, part)))
-                while pending and (pending[0].done() or len(pending) > BATCHES_AHEAD):
-                    pending.popleft().result()
-        for job in pending:
-            job.result()
+                    ahead.add(filer.submit(keep, judges.submit(self._flagged_part, part)))
+        ahead.finish()
 
     @property
     def flagged(self) -> Counter[str]:
@@ -90,18 +91,18 @@ class Watch:
         self._file_waiting()
         return self._suppressed
 
-    def incidents(self) -> list[Incident]:
-        """Those of the batches so far, oldest first."""
-        return [incident for incident, _ in self._found()]
+    def incidents(self, *, features: bool = True) -> list[Incident]:
+        """Those of the batches so far, oldest first. Their `features` take most of the time."""
+        return [incident for incident, _ in self._found(self._detector if features else None)]
 
     def illustrated(self) -> list[Illustrated]:
         """The same, each with the images of its samples."""
         return [
             Illustrated(**asdict(incident), images=images_of(pictures_of(evidence)))
-            for incident, evidence in self._found()
+            for incident, evidence in self._found(self._detector)
         ]
 
-    def _found(self) -> list[tuple[Incident, Evidence]]:
+    def _found(self, explainer: Detector | None) -> list[tuple[Incident, Evidence]]:
         self._file_waiting()
         grouped: defaultdict[tuple[str, Group], list[Evidence]] = defaultdict(list)
         for (sensor, _), cells in self._cells.items():
@@ -113,7 +114,7 @@ class Watch:
             for evidence in map(add_up, split_at_quiet(parts)):
                 if is_incident(group, evidence):
                     name = id_of(scope, group, evidence)
-                    found.append((describe(name, scope, group, evidence, self._detector), evidence))
+                    found.append((describe(name, scope, group, evidence, explainer), evidence))
         return sorted(found, key=lambda pair: (pair[0].first_seen, pair[0].id))
 
     def _parts(self, batch: pa.RecordBatch) -> Iterator[tuple[slice, pa.RecordBatch]]:
@@ -139,13 +140,21 @@ class Watch:
             raise ValueError("a Watch with no detector must be given verdicts")
         if not len(rows):
             return None
-        reader = self._reader
-        if reader is None or reader.schema != batch.schema:
-            reader = self._reader = ContextReader(CONTEXT, batch.schema)
-        context = reader.read(batch, None if len(rows) == len(batch) else from_numpy(rows))
+        context = self._context(batch, None if len(rows) == len(batch) else from_numpy(rows))
         if context is None:
             return None
         return Judged(context, verdicts, normal_class, images, detector.fingerprint if detector else b"")
+
+    def _context(self, batch: pa.RecordBatch, rows: pa.Array | None) -> pa.RecordBatch | None:
+        """Only a meter packs addresses, and what it gives needs no check."""
+        names = batch.schema.names
+        if "src_ip" in names and batch.column(names.index("src_ip")).type == PACKED:
+            batch = batch.select([name for name in names if name in READ])
+            return batch if rows is None else batch.take(rows)
+        reader = self._reader
+        if reader is None or reader.schema != batch.schema:
+            reader = self._reader = ContextReader(CONTEXT, batch.schema)
+        return reader.read(batch, rows)
 
     def _keep(self, judged: Judged | None) -> None:
         if judged is None:

@@ -70,6 +70,12 @@ def _parse_ipv4(text: Array, bounds: Array, low: Array, valid: Array) -> None:
         low[row], valid[row] = IPV4_MAPPED | address << 8 | byte, dots == 3 and digits > 0
 
 
+def pack_addresses(high: Array, low: Array) -> pa.Array:
+    """An Arrow array of 16 bytes each, in network order."""
+    words = np.stack([high, low], axis=1, dtype=">i8")
+    return pa.Array.from_buffers(pa.binary(16), len(low), [None, pa.py_buffer(words)])
+
+
 def format_addresses(high: Array, low: Array) -> pa.Array:
     """An Arrow string array: dotted IPv4, and IPv6 as RFC 5952 writes it."""
     text, ends = np.empty(_LONGEST * len(low), np.uint8), np.zeros(len(low) + 1, np.int32)

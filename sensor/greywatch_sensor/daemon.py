@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack, closing
+from functools import partial
 
 from prometheus_client import CollectorRegistry
 
@@ -29,7 +30,7 @@ def run_sensor(settings: SensorSettings, registry: CollectorRegistry, stop: Stop
         client, run = resources.enter_context(closing(Client(settings.link))), name_run(settings)
         feed = _open_feed(settings, run, client, stop, resources)
         outlet = Outlet(settings, run, client, stop, resources, feed.keeps_spool)
-        farewell.callback(_sum_up, feed, outlet)
+        farewell.push(partial(_sum_up, feed, outlet))
         registry.register(SensorCollector(feed, feed.taps, outlet.spool, outlet.sender))
         if address := settings.metrics_address:
             resources.enter_context(serve_metrics(registry, *address, insist=settings.metrics is not None))
@@ -54,7 +55,9 @@ def _open_feed(settings: SensorSettings, run: Run, client: Client, stop: Stop, r
     return FileFeed(settings, metering, stop)
 
 
-def _sum_up(feed: Feed, outlet: Outlet) -> None:
+def _sum_up(feed: Feed, outlet: Outlet, failure: type[BaseException] | None, *_: object) -> None:
+    if failure and not feed.counters().get("connections") and not outlet.sender.tally.delivered:
+        return  # the error says all that there is to say
     spool, tally = outlet.spool, outlet.sender.tally
     counts = {
         "dropped by the kernel": sum(tap.drops for tap in feed.taps),

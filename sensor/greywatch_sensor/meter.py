@@ -1,14 +1,16 @@
 """Frames in, flow records out: decoder, fragments, connection table, windows, Arrow. It does no I/O."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
+from greywatch.ahead import Ahead
 from greywatch.errors import GreywatchError
 from greywatch.jit import Array
 from greywatch_sensor.addresses import address_words
@@ -18,7 +20,7 @@ from greywatch_sensor.fragments import join_fragments, new_fragments
 from greywatch_sensor.frames import FRAME, Frames, pack_frames
 from greywatch_sensor.packets import COUNTERS, END, PACKET, SECOND, TICK
 from greywatch_sensor.records import SCHEMAS, Recorder
-from greywatch_sensor.settings import Exports
+from greywatch_sensor.settings import Exports, SensorSettings
 from greywatch_sensor.table import MAX_CAPACITY, new_secret
 from greywatch_sensor.timeline import LATEST, UNKNOWN, new_timeline
 from greywatch_sensor.tracking.tracker import new_tracker, track
@@ -33,13 +35,15 @@ _PACKET_ROWS = 2048  # few enough to stay in the processor's cache from one stag
 
 @dataclass(frozen=True)
 class MeterSettings:
-    max_connections: int = 500_000
+    max_connections: int = SensorSettings.max_connections
     max_half_open: int = 32_768  # unanswered connections kept after their first report
     max_datagrams: int = 16_384  # fragmented ones being followed
     key_by_vlan: bool = False
-    duplicate_window: float = 0.01  # seconds within which an identical packet is a copy; 0 keeps them all
+    # Seconds within which an identical packet is a copy; 0 keeps them all.
+    duplicate_window: float = SensorSettings.duplicate_window
     first_flow_id: int = 0
     schemas: tuple[str, ...] = tuple(SCHEMAS)  # whose features the records carry
+    packed_addresses: bool = False  # 16 bytes in place of text, which only a `Watch` reads
     ignore: tuple[tuple[str, int], ...] = ()  # TCP endpoints, as (address, port)
     exports: Exports = Exports.auto  # for a `Reading`; a meter alone sees only packets
 
@@ -99,7 +103,7 @@ class Meter:
             MAX_BATCH_ROWS,
             self._counters,
         )
-        self._recorder = Recorder(settings.schemas, settings.max_connections)
+        self._recorder = Recorder(settings.schemas, settings.max_connections, (), settings.packed_addresses)
         self._held: Frames | None = None  # a frame whose jump in time the next one must confirm
         self._reported = 0
         self._batches: list[pa.RecordBatch] = []
@@ -202,28 +206,19 @@ class FileMeter(Meter):
     The windows run on a second thread, still in order, so batches lag a little until `flush`.
     """
 
-    def __init__(
-        self,
-        settings: MeterSettings | None = None,
-        *,
-        finals_only: bool = False,
-        inspect: Inspect | None = None,
-    ) -> None:
-        super().__init__(settings, finals_only=finals_only, inspect=inspect)
-        self._thread = ThreadPoolExecutor(1, "windows")
-        self._pending: deque[Future[list[pa.RecordBatch]]] = deque()
+    @cached_property
+    def _windows(self) -> tuple[ThreadPoolExecutor, Ahead[list[pa.RecordBatch]]]:
+        return ThreadPoolExecutor(1, "windows"), Ahead(_BATCHES_AHEAD)
 
     def flush(self) -> Iterator[pa.RecordBatch]:
         yield from super().flush()
-        while self._pending:
-            yield from self._pending.popleft().result()
+        yield from chain.from_iterable(self._windows[1].finish())
 
     def _records(self, reports: Array) -> Iterator[pa.RecordBatch]:
         own = reports.view(np.uint8).copy().view(reports.dtype)  # as bytes, which NumPy copies far faster
         batches = super()._records(own)  # lazy, so the work is done where it is read
-        self._pending.append(self._thread.submit(lambda: list(batches)))
-        while self._pending and (self._pending[0].done() or len(self._pending) > _BATCHES_AHEAD):
-            yield from self._pending.popleft().result()
+        thread, ahead = self._windows
+        return chain.from_iterable(ahead.add(thread.submit(list, batches)))
 
 
 def _bounded(time_ns: int) -> int:

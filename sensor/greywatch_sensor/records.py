@@ -1,6 +1,6 @@
 """Reports and their window features, as Arrow record batches."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cache
 
 import numpy as np
@@ -12,7 +12,7 @@ from greywatch.jit import Array
 from greywatch.records.arrays import from_strings
 from greywatch.schema import Field
 from greywatch_sensor import kdd_windows
-from greywatch_sensor.addresses import format_addresses
+from greywatch_sensor.addresses import format_addresses, pack_addresses
 from greywatch_sensor.behaviour import windows as live_windows
 from greywatch_sensor.connections import CONTENT, OPEN
 from greywatch_sensor.packets import ICMP, ICMPV6, SECOND, TCP, UDP
@@ -50,8 +50,15 @@ def schemas_measuring(fields: Collection[str], model: str) -> tuple[str, ...]:
 class Recorder:
     """The one stage that every report passes, in time order. It computes the windows of these schemas."""
 
-    def __init__(self, schemas: Collection[str], max_connections: int, missing: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        schemas: Collection[str],
+        max_connections: int,
+        missing: Collection[str] = (),
+        packed_addresses: bool = False,
+    ) -> None:
         self._missing = missing
+        self._addresses = pack_addresses if packed_addresses else format_addresses
         self._kdd99 = kdd_windows.new_windows(max_connections) if kdd99.SCHEMA.name in schemas else None
         self._live = live_windows.new_windows(max_connections) if live.SCHEMA.name in schemas else None
 
@@ -63,7 +70,7 @@ class Recorder:
             return array if rows is None or len(rows) == len(array) else array.take(rows)
 
         shown = kept(reports)
-        columns = _connection_columns(shown)
+        columns = _connection_columns(shown, self._addresses)
         if self._kdd99:
             features = np.empty(len(reports), kdd_windows.FEATURES)
             kdd_windows.measure(self._kdd99, reports, features)
@@ -90,12 +97,12 @@ def _live_columns(fields: tuple[Field, ...], features: Array) -> dict[str, pa.Ar
     }
 
 
-def _connection_columns(reports: Array) -> dict[str, pa.Array]:
+def _connection_columns(reports: Array, addresses: Callable[[Array, Array], pa.Array]) -> dict[str, pa.Array]:
     return {
         "ts": _column(reports["first"] // 1000).view(pa.timestamp("us", "UTC")),
-        "src_ip": format_addresses(reports["src_high"], reports["src_low"]),
+        "src_ip": addresses(reports["src_high"], reports["src_low"]),
         "src_port": _column(reports["src_port"]),
-        "dst_ip": format_addresses(reports["dst_high"], reports["dst_low"]),
+        "dst_ip": addresses(reports["dst_high"], reports["dst_low"]),
         "dst_port": _column(reports["dst_port"]),
         "src_packets": _column(reports["src"]["packets"]),
         "dst_packets": _column(reports["dst"]["packets"]),

@@ -44,8 +44,8 @@ class SensorSettings:
     filter: str | None = None
     buffer_mb: int = 128  # for each interface
     key_by_vlan: bool = False
-    max_connections: int | None = None  # None, here and below, keeps the meter's own default
-    duplicate_window: float | None = None
+    max_connections: int = 500_000
+    duplicate_window: float = 0.01  # seconds
     exports: Exports = Exports.auto
     round_seconds: float = 5.0  # how long a live flow source's records gather, to be put in order
     batch_records: int = 16384
@@ -53,9 +53,7 @@ class SensorSettings:
     spool: Path | None = None  # None gives each name, source and service a folder of its own
     spool_mb: int = 1024
     drain_seconds: float = 5.0
-    metrics: str | None = (
-        None  # [HOST:]PORT or "off"; None is DEFAULT_METRICS, or a free port if that is taken
-    )
+    metrics: str | None = None  # [HOST:]PORT or "off"; None is DEFAULT_METRICS, or else a free port
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.interfaces, self.files, self.follow, self.netflow))) != 1:
@@ -99,12 +97,11 @@ class SensorSettings:
 
     @property
     def metering(self) -> dict[str, Any]:
-        """The meter's settings that were given."""
-        given = {
+        """Those that are the meter's."""
+        return {
             name: getattr(self, name)
             for name in ("key_by_vlan", "max_connections", "duplicate_window", "exports")
         }
-        return {name: value for name, value in given.items() if value is not None}
 
     @property
     def metrics_address(self) -> tuple[str, int] | None:

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 from scapy.layers.inet import ICMP, IP, TCP, UDP
+from scapy.layers.inet6 import IPv6
 
 from benchmarks.flow_exporter import VERSIONS, export
 from greywatch import Detector
@@ -49,6 +50,18 @@ def test_exports_among_other_traffic_hide_no_packet(files, exports, ports):
 
 def test_a_scan_after_many_exports_is_still_found(files, live):
     assert found(live, files.save(capture(*[EXPORT] * 3000, *SCAN))) == [("Probe", "10.1.1.1")]
+
+
+@pytest.mark.parametrize("model", ["live", "kdd99"])
+def test_packed_addresses_give_the_same_incidents(files, model):
+    six = [IPv6(src="fd00::1", dst="fd00::2") / packet[TCP] for packet in SCAN]
+    detector, paths = Detector.load(model, "cpu"), files.save(capture(*SCAN, *six))
+    spelt, packed = (
+        find_incidents(reading_for(detector, paths, replace(SMALL, packed_addresses=packed)), detector)
+        for packed in (False, True)
+    )
+    assert packed == spelt
+    assert {incident.source for incident in packed} == {"10.1.1.1", "fd00::1"}
 
 
 def test_a_datagram_that_only_starts_like_an_export_is_a_packet(files):

@@ -33,7 +33,8 @@ def not_permitted(name: str) -> GreywatchError:
     if sys.platform == "linux":
         fix = (
             f"run `sudo {Path(sys.executable).with_name('greywatch')} sensor ...`, or grant only CAP_NET_RAW "
-            "(systemd: AmbientCapabilities=CAP_NET_RAW; Docker: --cap-add NET_RAW)"
+            "(systemd: AmbientCapabilities=CAP_NET_RAW; Docker: --cap-add NET_RAW, with the image's "
+            "`greywatch-sensor` as the command, which hands it to a user other than root)"
         )
     elif sys.platform == "win32":
         fix = "install Npcap and run the sensor as an administrator"
