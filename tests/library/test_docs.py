@@ -1,4 +1,4 @@
-"""The tables of fields in docs/records.md are made from the schemas. Run this file to rewrite them."""
+"""The tables of fields in docs/features.md are made from the schemas. Run this file to rewrite them."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from greywatch import kdd99, live
 from greywatch.schema import CONTEXT
 
-PAGE = Path(__file__).parents[2] / "docs" / "records.md"
+PAGE = Path(__file__).parents[2] / "docs" / "features.md"
 TABLES = {"context": CONTEXT, "kdd99": kdd99.SCHEMA.fields, "live": live.SCHEMA.fields}
 
 
