@@ -1,5 +1,6 @@
 """The errors a user can cause and mend. Each message says what was wrong, where, and what to do."""
 
+import re
 from importlib.util import find_spec
 
 
@@ -42,9 +43,14 @@ class RecordError(GreywatchError):
         return RecordError(self.index + records, self.field, self.problem, place or self.place)
 
 
+def without_errno(error: Exception) -> str:
+    """The message of a system's error, or of a library's that quotes one."""
+    return re.sub(r"\[Errno -?\d+\] ", "", str(error))
+
+
 EXTRAS = {
-    "gpu": ("torch", "torchvision", "safetensors"),
-    "train": ("torch", "torchvision", "safetensors", "onnx", "onnxscript", "sklearn", "xgboost"),
+    "gpu": ("torch", "torchvision"),
+    "train": ("torch", "torchvision", "onnx", "onnxscript", "sklearn", "xgboost"),
 }
 
 

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from greywatch.cli import labelled
-from greywatch.cli.options import Device, DeviceOption
+from greywatch.cli.options import Device, DeviceOption, option
 from greywatch.errors import require_extra
+from greywatch_training.destination import check_writable
 from greywatch_training.recipe import Arch, Recipe, Selector
 
 
@@ -15,13 +16,17 @@ def compare(
     context: typer.Context,
     data: Annotated[list[Path], typer.Argument(help="Labelled tables, read as one.")],
     test: labelled.TestOption = None,
-    out: Annotated[Path, typer.Option(help="The report's folder.")] = Path("comparison"),
+    out: labelled.ReportOption = Path("comparison"),
     archs: Annotated[
-        list[Arch] | None, typer.Option("--arch", help="A model to compare; repeatable. By default all.")
+        list[Arch] | None, option("|".join(Arch), "A model to compare; repeatable. By default all.", "--arch")
     ] = None,
     selectors: Annotated[
         list[Selector] | None,
-        typer.Option("--selector", help="A selector for every model; repeatable. By default the papers'."),
+        option(
+            "|".join(Selector),
+            "A selector for every model; repeatable. By default the papers'.",
+            "--selector",
+        ),
     ] = None,
     label: labelled.LabelOption = None,
     normal_class: labelled.NormalClassOption = None,
@@ -29,21 +34,20 @@ def compare(
     two_classes: labelled.TwoClassesOption = False,
     holdout: Annotated[
         float | None,
-        typer.Option(min=0, max=0.9, help="The share of rows kept for scoring: 0.3, or 0 with --test."),
+        option("X", "The share of rows kept for scoring: 0.3, or 0 with --test.", min=0, max=0.9),
     ] = None,
-    first_seed: Annotated[int, typer.Option("--seed", min=0, max=2**30, help="The first seed.")] = 0,
-    seeds: Annotated[
-        int, typer.Option(min=1, max=100, help="How many seeds each model is trained from.")
-    ] = 1,
-    hunts: Annotated[int, typer.Option(min=0, help="Seeds of the race between GWO and IGWO.")] = 10,
+    first_seed: Annotated[int, option("N", "The first seed.", "--seed", min=0, max=2**30)] = 0,
+    seeds: Annotated[int, option("N", "How many seeds each model is trained from.", min=1, max=100)] = 1,
+    hunts: Annotated[int, option("N", "Seeds of the race between GWO and IGWO.", min=0)] = 10,
     wolves: labelled.WolvesOption = Recipe.wolves,
     iterations: labelled.IterationsOption = Recipe.iterations,
     steps: labelled.StepsOption = None,
     device: DeviceOption = Device.auto,
 ) -> None:
-    """Train and score both papers' selectors and models side by side, and write a report."""
+    """Score selectors and models side by side, in one report."""
     changes = ({"holdout": 0} if test else {}) | labelled.given_settings(context, locals())
     require_extra("train", "Comparing")
+    check_writable(out)
     from greywatch_training import comparison
     from greywatch_training.pipeline import Data
     from greywatch_training.report.page import PAGE

@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
+from greywatch.cli.options import SeedOption, option
 from greywatch.errors import GreywatchError
 
 
 def fetch(
-    out: Annotated[Path, typer.Option(help="Where the files go.")] = Path("data/kdd99"),
+    out: Annotated[Path, option("DIR", "Where the files go.")] = Path("data/kdd99"),
     url: Annotated[
-        str | None, typer.Option(help="A mirror's folder, in place of the UCI KDD Archive's.")
+        str | None, option("URL", "A mirror's folder, in place of the UCI KDD Archive's.", "--url")
     ] = None,
 ) -> None:
     """Download KDD99's training and test files, and check them."""
@@ -22,16 +23,23 @@ def fetch(
 
 
 def generate(
-    out: Annotated[Path, typer.Option(help="The pcap file to write.")],
     families: Annotated[
-        list[str] | None, typer.Argument(help="What happens, such as browsing syn_scan.")
+        list[str] | None,
+        typer.Argument(help="What happens, such as browsing syn_scan. With none, they are listed."),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
-    seconds: Annotated[float, typer.Option(min=10, max=86_400, help="The scene's length.")] = 120,
-    connections: Annotated[int, typer.Option(min=100, max=1_000_000, help="Of a family, at most.")] = 2000,
+    out: Annotated[Path | None, option("FILE", "The pcap file to write.")] = None,
+    seed: SeedOption = 0,
+    seconds: Annotated[float, option("S", "The scene's length.", min=10, max=86_400)] = 120,
+    connections: Annotated[
+        int, option("N", "The most connections of each family, roughly.", min=100, max=1_000_000)
+    ] = 2000,
 ) -> None:
-    """Write generated traffic to a capture file, and print what it holds. Nothing is sent."""
+    """Write generated traffic to a capture file.
+
+    It prints what the capture holds. Nothing is sent.
+    """
     import json
+    from difflib import get_close_matches
 
     import numpy as np
 
@@ -39,8 +47,17 @@ def generate(
     from greywatch_training.traffic.scenarios import FAMILIES
     from greywatch_training.traffic.scene import Scene
 
-    if not families or not set(families) <= set(FAMILIES):
-        raise GreywatchError(f"name one or more of these families: {', '.join(FAMILIES)}")
+    if not families:
+        print(*(f"{name:24}{family.label}" for name, family in FAMILIES.items()), sep="\n")
+        if out is None:
+            return
+        raise GreywatchError("name one or more of these families")
+    for name in families:
+        if name not in FAMILIES:
+            guess = "".join(f"did you mean {near}? " for near in get_close_matches(name, FAMILIES, 1))
+            raise GreywatchError(f"there is no family {name!r}; {guess}`greywatch data generate` lists them")
+    if out is None:
+        raise GreywatchError("name the capture to write with --out")
     scene = Scene(np.random.default_rng(seed), seconds, hosts=100)
     episodes = [scene.play(FAMILIES[name], connections) for name in families]
     scene.write(out)

@@ -2,19 +2,22 @@
 
 from typing import Annotated
 
-import typer
+from greywatch.cli.options import SeedOption, option
 
 
 def demo(
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="By default 8000, or a free one if that is taken.")
+        int | None, option("N", "The console's port. By default 8000, or a free one.", min=0, max=65535)
     ] = None,
     seconds: Annotated[
-        float | None, typer.Option(min=1, help="Exit after this much traffic. By default, run until Ctrl-C.")
+        float | None, option("S", "Exit after this much traffic. By default, run until Ctrl-C.", min=1)
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Another seed gives other traffic.")] = 0,
+    seed: SeedOption = 0,
 ) -> None:
-    """Run the service and a sensor on generated traffic with a few attacks, on a temporary store."""
+    """Show the whole product on generated traffic.
+
+    It runs the service and a sensor on a temporary store, with a few attacks. It needs no privileges.
+    """
     from greywatch_sensor.live.stop import Interrupted, stop_on_signals
 
     with stop_on_signals() as stop:

@@ -8,22 +8,22 @@ from typing import Annotated, Any
 
 import typer
 
+from greywatch.cli.options import option
 from greywatch_training.recipe import Recipe
 
 LabelOption = Annotated[
-    str | None, typer.Option(help="The column of classes, if it is not named label, class or attack_cat.")
+    str | None, option("COLUMN", "The column of classes, if it is not named label, class or attack_cat.")
 ]
-NormalClassOption = Annotated[str | None, typer.Option(help="The harmless class, if not normal or benign.")]
-DropOption = Annotated[list[str] | None, typer.Option(help="A column to leave out; repeatable.")]
-TwoClassesOption = Annotated[bool, typer.Option("--two-classes", help="Only normal and attack.")]
-HoldoutOption = Annotated[float, typer.Option(min=0, max=0.9, help="The share of rows kept for scoring.")]
-TestOption = Annotated[list[Path] | None, typer.Option(help="A table to score on as well; repeatable.")]
-SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1)]
-WolvesOption = Annotated[int, typer.Option(min=3, help="The size of the pack.")]
-IterationsOption = Annotated[int, typer.Option(min=1, help="Of the wolves' hunt.")]
+NormalClassOption = Annotated[str | None, option("NAME", "The harmless class, if not normal or benign.")]
+DropOption = Annotated[list[str] | None, option("COLUMN", "A column to leave out; repeatable.")]
+TwoClassesOption = Annotated[bool, option(None, "Tell only normal from attack.", "--two-classes")]
+TestOption = Annotated[list[Path] | None, option("FILE", "A table to score on as well; repeatable.")]
+WolvesOption = Annotated[int, option("N", "Wolves in the search for features.", min=3)]
+IterationsOption = Annotated[int, option("N", "Rounds of the wolves' search.", min=1)]
 StepsOption = Annotated[
-    int | None, typer.Option(min=1, help="Batches that a network trains on; by default, as the data needs.")
+    int | None, option("N", "Batches that a network trains on; by default, as the data needs.", min=1)
 ]
+ReportOption = Annotated[Path, option("DIR", "The report's folder.")]
 
 
 def given_settings(context: typer.Context, values: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from greywatch.cli.options import Device, DeviceOption, ModelOption
+from greywatch.cli.options import Device, DeviceOption, ModelOption, SeedOption, option
 from greywatch.cli.traffic import ExportsOption, KeyByVlanOption
 from greywatch.errors import require_extra
 from greywatch_sensor.settings import Exports
@@ -16,20 +16,17 @@ def learn(
     files: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE...", help="Captures, flow logs or exported live records; - is standard input."
+            metavar="FILE", help="Captures, flow logs or exported live records; - is standard input."
         ),
     ],
-    out: Annotated[Path, typer.Option(help="The new bundle's folder.")],
+    out: Annotated[Path, option("DIR", "The new bundle's folder.")],
     model: ModelOption = "live",
     false: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--false", metavar="ID", help="A listed incident that is no attack, or all; repeatable."
-        ),
+        list[str] | None, option("ID", "A listed incident that is no attack, or all; repeatable.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
-    scenes: Annotated[int, typer.Option(min=100, help="Generated scenes to mix with your traffic.")] = 1000,
-    steps: Annotated[int, typer.Option(min=1, help="Batches to train on.")] = 3000,
+    seed: SeedOption = 0,
+    scenes: Annotated[int, option("N", "Generated scenes to mix with your traffic.", min=100)] = 1000,
+    steps: Annotated[int, option("N", "Batches to train on.", min=1)] = 3000,
     key_by_vlan: KeyByVlanOption = False,
     exports: ExportsOption = Exports.auto,
     device: DeviceOption = Device.auto,

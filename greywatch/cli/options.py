@@ -19,15 +19,20 @@ class Device(StrEnum):
     cuda = "cuda"
 
 
+def option(metavar: str | None, meaning: str, *names: str, **limits: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=meaning, **limits)
+
+
 def setting(name: str, metavar: str | None, meaning: str, **limits: Any) -> Any:
     """An option that is also a variable: --spool-mb is GREYWATCH_SPOOL_MB."""
     variable = "GREYWATCH_" + name.removeprefix("--").replace("-", "_").upper()
-    return typer.Option(name, envvar=variable, metavar=metavar, help=meaning, **limits)
+    return option(metavar, meaning, name, envvar=variable, **limits)
 
 
 FormatOption = Annotated[RowFormat, typer.Option("--format", help="How rows are printed.")]
-ModelOption = Annotated[str, typer.Option("--model", help="A shipped model's name, or a bundle folder.")]
-DeviceOption = Annotated[Device, setting("--device", None, "auto prefers a CUDA GPU.")]
+ModelOption = Annotated[str, option("M", "A shipped model's name, or a bundle folder.", "--model")]
+SeedOption = Annotated[int, option("N", "The same seed gives the same result.", min=0, max=2**31 - 1)]
+DeviceOption = Annotated[Device, setting("--device", None, "Where the model runs; auto prefers a CUDA GPU.")]
 HomeNetOption = Annotated[
     list[str] | None,
     setting("--home-net", "NET", "A network of yours; repeatable. By default the private ranges."),
@@ -43,7 +48,12 @@ EveLogOption = Annotated[
 ]
 MaxEveOption = Annotated[int, setting("--max-eve-mb", "MB", "The cap on the EVE log.", min=1)]
 SyslogOption = Annotated[
-    str | None, setting("--syslog", "ADDRESS", "udp://HOST[:PORT], tcp://HOST[:PORT] or a socket's path.")
+    str | None,
+    setting(
+        "--syslog",
+        "ADDRESS",
+        "Where notices go: udp://HOST[:PORT], tcp://HOST[:PORT] or a socket's path; after eve+, as EVE JSON.",
+    ),
 ]
 WebhookOption = Annotated[
     list[str] | None,

@@ -18,34 +18,42 @@ from greywatch.cli.options import (
 )
 from greywatch_service.settings import Settings
 
-TOKEN_FILE = "Such tokens, one a line. Unlike an option, a file does not show in `ps`."
+TOKEN_FILE = "A file of {} tokens, one a line. Unlike an option, it does not show in `ps`."
 
 
 def serve(
-    host: Annotated[str, setting("--host", None, "The address to listen on.")] = Settings.host,
-    port: Annotated[int, setting("--port", None, "0 takes a free one.", min=0, max=65535)] = Settings.port,
+    host: Annotated[str, setting("--host", "ADDRESS", "The address to listen on.")] = Settings.host,
+    port: Annotated[
+        int, setting("--port", "N", "The port; 0 takes a free one.", min=0, max=65535)
+    ] = Settings.port,
     model: Annotated[
         list[Path] | None,
         setting(
             "--model",
-            None,
-            "A shipped name or a bundle folder; repeatable. The first is the default.",
+            "M",
+            "A shipped name or a bundle folder; repeatable, and the first is the default. "
+            "With none, the shipped ones are served.",
             path_type=str,
         ),
     ] = None,
     device: DeviceOption = Device.auto,
     workers: Annotated[
-        int, setting("--workers", None, "Processes; up to one a core.", min=1)
+        int, setting("--workers", "N", "Processes; up to one a core.", min=1)
     ] = Settings.workers,
     stop_delay: Annotated[
         int, setting("--stop-delay", "S", "How long to serve on, not ready, after SIGTERM.", min=0)
     ] = Settings.stop_delay,
     data_dir: Annotated[
-        Path | None, setting("--data-dir", None, "Holds the database and made tokens.")
+        Path | None,
+        setting(
+            "--data-dir",
+            "DIR",
+            "Holds the database and made tokens. By default greywatch in $XDG_DATA_HOME or ~/.local/share.",
+        ),
     ] = None,
     database: Annotated[
         str | None,
-        setting("--database", None, "A PostgreSQL or SQLite URL. By default SQLite in --data-dir."),
+        setting("--database", "URL", "A PostgreSQL or SQLite URL. By default SQLite in --data-dir."),
     ] = None,
     retention_days: Annotated[
         float, setting("--retention-days", "DAYS", "How long incidents are kept.", min=0.001)
@@ -71,9 +79,15 @@ def serve(
         str | None, setting("--read-token", "TOKEN", "For people and Prometheus: changes nothing.")
     ] = None,
     admin_token: Annotated[str | None, setting("--admin-token", "TOKEN", "May do everything.")] = None,
-    send_token_file: Annotated[Path | None, setting("--send-token-file", "FILE", TOKEN_FILE)] = None,
-    read_token_file: Annotated[Path | None, setting("--read-token-file", "FILE", TOKEN_FILE)] = None,
-    admin_token_file: Annotated[Path | None, setting("--admin-token-file", "FILE", TOKEN_FILE)] = None,
+    send_token_file: Annotated[
+        Path | None, setting("--send-token-file", "FILE", TOKEN_FILE.format("send"))
+    ] = None,
+    read_token_file: Annotated[
+        Path | None, setting("--read-token-file", "FILE", TOKEN_FILE.format("read"))
+    ] = None,
+    admin_token_file: Annotated[
+        Path | None, setting("--admin-token-file", "FILE", TOKEN_FILE.format("admin"))
+    ] = None,
     tls_cert: Annotated[
         Path | None, setting("--tls-cert", "PEM", "Serves HTTPS with this certificate chain.")
     ] = None,
@@ -82,19 +96,19 @@ def serve(
         Path | None, setting("--tls-client-ca", "PEM", "Clients must show a certificate that this CA signed.")
     ] = None,
     max_body_mb: Annotated[
-        int, setting("--max-body-mb", None, "The largest body, after decompression.", min=1)
+        int, setting("--max-body-mb", "MB", "The largest body, after decompression.", min=1)
     ] = Settings.max_body_mb,
     max_records: Annotated[
-        int, setting("--max-records", None, "The most records in a body.", min=1)
+        int, setting("--max-records", "N", "The most records in a body.", min=1)
     ] = Settings.max_records,
     max_queue_mb: Annotated[
-        int, setting("--max-queue-mb", None, "What a worker's requests may hold in all before 503.", min=1)
+        int, setting("--max-queue-mb", "MB", "What a worker's requests may hold in all before 503.", min=1)
     ] = Settings.max_queue_mb,
     max_capture_mb: Annotated[
-        int, setting("--max-capture-mb", None, "The largest capture that the console analyses.", min=1)
+        int, setting("--max-capture-mb", "MB", "The largest capture that the console analyses.", min=1)
     ] = Settings.max_capture_mb,
     body_timeout: Annotated[
-        float, setting("--body-timeout", None, "Seconds a body may take to arrive.", min=0.1)
+        float, setting("--body-timeout", "S", "Seconds a body may take to arrive.", min=0.1)
     ] = Settings.body_timeout,
 ) -> None:
     """Run the HTTP service."""

@@ -10,7 +10,7 @@ from greywatch_sensor.settings import Exports
 FilesArgument = Annotated[
     list[str],
     typer.Argument(
-        metavar="FILE...", help="Captures, Zeek conn.logs or Suricata EVE logs; - is standard input."
+        metavar="FILE", help="Captures, Zeek conn.logs or Suricata EVE logs; - is standard input."
     ),
 ]
 KeyByVlanOption = Annotated[

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from greywatch.cli import labelled
-from greywatch.cli.options import Device, DeviceOption
+from greywatch.cli.options import Device, DeviceOption, SeedOption, option
 from greywatch.errors import GreywatchError, require_extra
+from greywatch_training.destination import check_writable
 from greywatch_training.recipe import (
     Arch,
     Fitness,
@@ -29,74 +30,99 @@ class Pixels(StrEnum):
 
 def train(
     context: typer.Context,
-    out: Annotated[Path, typer.Option(help="The bundle's folder.")],
+    out: Annotated[Path, option("DIR", "The bundle's folder.")],
     data: Annotated[
         list[Path] | None, typer.Argument(help="Labelled tables: KDD99, NSL-KDD, UNSW-NB15 or your own.")
     ] = None,
     scenes: Annotated[
-        int | None, typer.Option(min=10, help="Train on this many generated scenes instead.")
+        int | None, option("N", "Generated scenes to train on, with no tables.", min=10)
     ] = None,
     label: labelled.LabelOption = None,
     normal_class: labelled.NormalClassOption = None,
     drop: labelled.DropOption = None,
     two_classes: labelled.TwoClassesOption = False,
-    holdout: labelled.HoldoutOption = Recipe.holdout,
+    holdout: Annotated[float, option("X", "The share kept for scoring.", min=0, max=0.9)] = Recipe.holdout,
     test: labelled.TestOption = None,
-    seed: labelled.SeedOption = Recipe.seed,
+    seed: SeedOption = Recipe.seed,
     device: DeviceOption = Device.auto,
-    arch: Annotated[Arch, typer.Option(help="The model.")] = Recipe.arch,
+    arch: Annotated[Arch, option(None, "The kind of model.")] = Recipe.arch,
     selector: Annotated[
         Selector | None,
-        typer.Option(
-            help="By default igwo for VGG16, none for XGBoost, and mi for the rest. paper is a fixed 36."
+        option(
+            None,
+            "How features are chosen; paper is the first paper's fixed 36. "
+            "By default igwo for VGG16, none for XGBoost, and mi (mutual information) for the rest.",
         ),
     ] = None,
-    top: Annotated[int, typer.Option(min=1, help="The features that mi keeps.")] = Recipe.top,
-    redundancy: Annotated[float, typer.Option(min=0, help="mi's penalty, beta.")] = Recipe.redundancy,
-    fitness: Annotated[Fitness, typer.Option(help="eq1 and eq2 are the paper's.")] = Recipe.fitness,
-    mutation: Annotated[Mutation, typer.Option(help="IGWO's range; printed is Eq. 13.")] = Recipe.mutation,
+    top: Annotated[int, option("N", "The features that mi keeps.", min=1)] = Recipe.top,
+    redundancy: Annotated[
+        float, option("X", "mi's penalty for a feature that repeats others (beta).", min=0)
+    ] = Recipe.redundancy,
+    fitness: Annotated[
+        Fitness, option(None, "What the wolves minimise; eq1 and eq2 are the paper's.")
+    ] = Recipe.fitness,
+    mutation: Annotated[
+        Mutation, option(None, "How many features an IGWO mutation redraws; printed is the paper's Eq. 13.")
+    ] = Recipe.mutation,
     feature_weight: Annotated[
-        float, typer.Option(min=0, max=1, help="Gamma in Eq. 2.")
+        float, option("X", "What more features cost the wolves (gamma in Eq. 2).", min=0, max=1)
     ] = Recipe.feature_weight,
-    min_features: Annotated[int | None, typer.Option(min=1, help="The fewest that the wolves keep.")] = None,
+    min_features: Annotated[
+        int | None, option("N", "The fewest features that the wolves keep; by default three fifths.", min=1)
+    ] = None,
     max_features: Annotated[
-        int, typer.Option(min=1, help="The most that the wolves keep.")
+        int, option("N", "The most features that the wolves keep.", min=1)
     ] = Recipe.max_features,
     wolves: labelled.WolvesOption = Recipe.wolves,
     iterations: labelled.IterationsOption = Recipe.iterations,
-    size: Annotated[Size, typer.Option(help="full is torchvision's VGG16, and wants a GPU.")] = Recipe.size,
-    pixels: Annotated[Pixels, typer.Option(help="The image's side for --size full.")] = Pixels.small,
+    size: Annotated[
+        Size, option(None, "The VGG16's width; full is torchvision's, and wants a GPU.")
+    ] = Recipe.size,
+    pixels: Annotated[Pixels, option(None, "The image's side for --size full.")] = Pixels.small,
     steps: labelled.StepsOption = None,
-    batch_size: Annotated[int, typer.Option(min=2, help="The paper's is 16.")] = Recipe.batch_size,
-    learning_rate: Annotated[float | None, typer.Option(min=1e-9, help="The paper's is 0.03.")] = None,
-    schedule: Annotated[Schedule, typer.Option(help="The paper's is constant.")] = Recipe.schedule,
+    batch_size: Annotated[
+        int, option("N", "Records in a batch; the paper has 16.", min=2)
+    ] = Recipe.batch_size,
+    learning_rate: Annotated[
+        float | None, option("X", "Adam's rate; by default it suits the model. The paper has 0.03.", min=1e-9)
+    ] = None,
+    schedule: Annotated[
+        Schedule, option(None, "How the learning rate varies; the paper's is constant.")
+    ] = Recipe.schedule,
     weight_decay: Annotated[
-        float, typer.Option(min=0, help="0 gives the paper's plain Adam.")
+        float, option("X", "AdamW's decay; 0 gives the paper's plain Adam.", min=0)
     ] = Recipe.weight_decay,
     variant_weight: Annotated[
-        float, typer.Option(min=0, help="More finds more unseen attacks, and raises more false alarms.")
+        float,
+        option("X", "The weight of invented attacks. More finds more unseen ones, and more false.", min=0),
     ] = Recipe.variant_weight,
     normal_variant_weight: Annotated[
-        float, typer.Option(min=0, help="More is quieter on unseen ordinary traffic.")
+        float, option("X", "The weight of invented normal records. More is quieter.", min=0)
     ] = Recipe.normal_variant_weight,
-    crop_and_flip: Annotated[bool, typer.Option("--crop-and-flip", help="The paper's augmentation.")] = False,
-    teacher: Annotated[bool, typer.Option(help="VGG16 also learns from boosted trees.")] = Recipe.teacher,
-    neighbours: Annotated[int, typer.Option(min=1, help="KNN's K.")] = Recipe.neighbours,
-    order: Annotated[Order, typer.Option(help="In which an Elman network meets the rows.")] = Recipe.order,
-    caution: Annotated[float, typer.Option(help="Added to the harmless class's logit.")] = Recipe.caution,
+    crop_and_flip: Annotated[
+        bool, option(None, "Crop and flip training images, as the paper does.", "--crop-and-flip")
+    ] = False,
+    teacher: Annotated[bool, option(None, "VGG16 also learns from boosted trees.")] = Recipe.teacher,
+    neighbours: Annotated[int, option("N", "The neighbours that vote in KNN.", min=1)] = Recipe.neighbours,
+    order: Annotated[Order, option(None, "The order of rows for an Elman network.")] = Recipe.order,
+    caution: Annotated[
+        float, option("X", "Added to the harmless class's logit. More is quieter.")
+    ] = Recipe.caution,
     even_odds: Annotated[
-        bool, typer.Option(help="Judge as if half of the training rows had been normal.")
+        bool, option(None, "Judge as if half of the training rows had been normal.")
     ] = Recipe.even_odds,
     rare_boost: Annotated[
-        float, typer.Option(min=0, max=1, help="1 judges as if all classes of attack were as common.")
+        float, option("X", "Favours rare attacks; 1 judges as if all were equally common.", min=0, max=1)
     ] = Recipe.rare_boost,
 ) -> None:
-    """Select features, train a model, and write a bundle and its report.
+    """Train a model on labelled data, and write its bundle.
 
-    After an interrupt, the same command resumes. UNSW-NB15 and NSL-KDD have some defaults of their own.
+    It selects features first, and ends with a report. After an interrupt, the same command resumes.
+    UNSW-NB15 and NSL-KDD have some defaults of their own.
     """
     changes = labelled.given_settings(context, locals() | {"pixels": int(pixels)})
     require_extra("train", "Training")
+    check_writable(out)
     from greywatch_training import pipeline
     from greywatch_training.report.page import PAGE
     from greywatch_training.summaries import cautions, describe_scores
@@ -129,11 +155,12 @@ def evaluate(
     model: Annotated[str, typer.Argument(help="A shipped model's name, or a bundle folder.")],
     data: Annotated[list[Path], typer.Argument(help="Labelled tables, read as one.")],
     label: labelled.LabelOption = None,
-    out: Annotated[Path, typer.Option(help="The report's folder.")] = Path("evaluation"),
+    out: labelled.ReportOption = Path("evaluation"),
     device: DeviceOption = Device.auto,
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
 ) -> None:
     """Score a bundle on labelled data, and write a report."""
+    check_writable(out)
     import json
 
     from greywatch.detector import Detector

@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 
 from greywatch.bundle import write_atomically
-from greywatch.errors import GreywatchError
 from greywatch_training.examples import Examples
 from greywatch_training.recipe import Recipe
 
@@ -28,10 +27,7 @@ class Checkpoints:
         self.draft = self._folder / "bundle"  # the bundle is scored here before it takes its place
         if any(path.is_file() for path in self._folder.glob("*")):
             log.info("Resuming the unfinished run in %s", out)
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise GreywatchError(f"cannot write to {out}: {error.strerror}") from None
+        self._folder.mkdir(parents=True, exist_ok=True)
 
     def read(self, name: str) -> bytes | None:
         path = self._folder / name

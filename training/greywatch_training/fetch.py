@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 
 from greywatch.bundle import write_atomically
-from greywatch.errors import GreywatchError
+from greywatch.errors import GreywatchError, without_errno
 from greywatch_training.progress import progress_bar
 
 HOME = "https://kdd.ics.uci.edu/databases/kddcup99"
@@ -49,7 +49,7 @@ def _download(home: str, name: str) -> bytes:
         ) as response:
             if not response.is_success:
                 raise GreywatchError(
-                    f"{name} cannot be downloaded: the server answered {response.status_code}"
+                    f"{url} cannot be downloaded: the server answered {response.status_code}"
                 )
             with progress_bar(name, int(response.headers.get("Content-Length", 0)) or None) as report:
                 for chunk in response.iter_raw():
@@ -58,7 +58,7 @@ def _download(home: str, name: str) -> bytes:
                     if len(content) > MAX_DOWNLOAD_BYTES:
                         raise GreywatchError(f"{name} is far larger than the real file; try another --url")
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise GreywatchError(f"{name} cannot be downloaded: {error}") from None
+        raise GreywatchError(f"{url} cannot be downloaded: {without_errno(error)}") from None
     return bytes(content)
 
 

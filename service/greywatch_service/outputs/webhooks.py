@@ -7,7 +7,7 @@ from importlib.metadata import version
 import httpx
 import msgspec
 
-from greywatch.errors import GreywatchError
+from greywatch.errors import GreywatchError, without_errno
 from greywatch_sensor.shipping.client import retry_after_seconds
 from greywatch_service.outputs import payloads
 from greywatch_service.outputs.notices import Notice
@@ -60,7 +60,7 @@ class Webhook:
         if isinstance(error, httpx.TimeoutException):
             return "it did not answer in time"
         if isinstance(error, httpx.NetworkError):  # the system's or OpenSSL's words, which may name the host
-            return str(error).replace(self._url.raw_host.decode(), "HOST") or "the connection broke"
+            return without_errno(error).replace(self._url.raw_host.decode(), "HOST") or "the connection broke"
         if isinstance(error, httpx.ProxyError):
             return "the proxy would not connect to it"
         return "it gave no HTTP answer"

@@ -132,7 +132,8 @@ def _backend(settings: Settings) -> Sqlite | Postgres:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
-            raise StoreError(f"{folder} cannot be made ({error.strerror}); choose a --data-dir") from None
+            cause = "it is a file" if folder.is_file() else error.strerror
+            raise StoreError(f"the folder {folder} cannot be made ({cause}); choose a --data-dir") from None
         return Sqlite(URL.create("sqlite", database=str(folder / FILE_NAME)))
     with suppress(exc.ArgumentError, ValueError):  # their messages may quote the password
         url = make_url(settings.database)

@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 COLUMNS = (*CSV_COLUMNS, "model", "sensor", "status")
 LARGEST_BODY = 16 << 10
+UNKNOWN_FILTER = f"there is no such filter; there are {', '.join(Filters.model_fields)}"
 
 Attacks = Callable[[], Collection[str]]
 
@@ -64,7 +65,8 @@ class _Route(APIRoute):
             except RequestValidationError as error:
                 first = error.errors()[0]
                 name = [part for part in first["loc"] if isinstance(part, str)][-1]
-                raise HTTPException(Reason.invalid.value, f"{name[:100]!r}: {first['msg']}") from None
+                problem = UNKNOWN_FILTER if first["type"] == "extra_forbidden" else first["msg"]
+                raise HTTPException(Reason.invalid.value, f"{name[:100]!r}: {problem}") from None
 
         return guarded
 

@@ -106,3 +106,9 @@ def test_the_live_model_finds_attacks_amid_ordinary_traffic_and_nothing_else(gre
     assert sorted((i.label, i.source) for i in incidents) == sorted(
         (t["label"], t["attacker"]) for t in attacks
     )
+
+
+def test_the_command_lists_the_families_and_names_a_mistyped_one(greywatch, tmp_path):
+    assert ["syn_scan", "Probe"] in map(str.split, greywatch("data", "generate").stdout.splitlines())
+    result = greywatch("data", "generate", "browsing", "synscan", "--out", tmp_path / "none.pcap")
+    assert result.returncode == 2 and "'synscan'; did you mean syn_scan?" in result.stderr

@@ -1,7 +1,6 @@
 """A whole run of `greywatch learn`: a network's traffic in, a checked bundle out."""
 
 import hashlib
-import os
 import shlex
 import tempfile
 from collections.abc import Callable, Collection, Sequence
@@ -20,6 +19,7 @@ from greywatch.incidents import Incident
 from greywatch.runtimes import choose_device, open_runtime
 from greywatch_sensor.settings import Exports
 from greywatch_training.checkpoints import Checkpoints
+from greywatch_training.destination import check_writable
 from greywatch_training.learning import blindness, rehearsal
 from greywatch_training.learning.comparison import compare, describe_comparison
 from greywatch_training.learning.intake import Traffic
@@ -51,7 +51,7 @@ class Lesson:
 
 def learn(files: Sequence[Path], out: Path, lesson: Lesson, tell: Callable[[str], None]) -> Manifest:
     """`tell` is given the findings as they come. `out` is touched only once the bundle has passed."""
-    _check_writable(out)
+    check_writable(out)
     device, start = choose_device(lesson.device), load_bundle(lesson.model)
     recipe = _recipe(start, lesson)
     before = Detector(start, open_runtime(start, device, None, None))
@@ -95,12 +95,6 @@ def learn(files: Sequence[Path], out: Path, lesson: Lesson, tell: Callable[[str]
     card = model_card(manifest, _command(files, out, start, lesson))
     write_atomically(out / CARD, f"{card}\n## Before and after learning\n\n{tables}".encode())
     return manifest
-
-
-def _check_writable(out: Path) -> None:
-    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise GreywatchError(f"cannot write to {out}: {nearest} is not a folder that you may write in")
 
 
 def _recipe(start: Bundle, lesson: Lesson) -> Recipe:

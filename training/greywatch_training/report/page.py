@@ -6,7 +6,6 @@ import jinja2
 import msgspec
 
 from greywatch.bundle import write_atomically
-from greywatch.errors import GreywatchError
 from greywatch_training.report import charts
 from greywatch_training.report.facts import Report
 from greywatch_training.report.standings import standings, timings
@@ -25,11 +24,6 @@ def write_report(folder: Path, report: Report) -> None:
     page = pages.get_template("page.html").render(
         report=report, shown=shown, charts=charts, standings=standings, timings=timings
     )
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / REPORT, msgspec.json.encode(report) + b"\n")
-        write_atomically(folder / PAGE, page.encode())
-    except OSError as error:
-        raise GreywatchError(
-            f"cannot write the report to {folder}: {error.strerror}; choose an --out"
-        ) from None
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / REPORT, msgspec.json.encode(report) + b"\n")
+    write_atomically(folder / PAGE, page.encode())
