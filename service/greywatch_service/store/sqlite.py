@@ -11,6 +11,7 @@ from sqlalchemy import URL, Connection, create_engine, event
 
 BUSY_SECONDS = 10.0
 LOG_BYTES = 16 << 20  # what the write-ahead log is cut back to after a large batch
+CHECKPOINT_PAGES = 3000  # of 4 KB in that log. A checkpoint syncs twice, and a batch's answer waits for it.
 
 
 class Sqlite:
@@ -51,6 +52,7 @@ def _prepare(connection: Any, _: object) -> None:
     connection.isolation_level = None  # transactions begin where we say, and not where the driver guesses
     _use_write_ahead_log(connection)
     connection.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
+    connection.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES}")
     # A commit survives the death of the process. A power cut may undo the last few, and damages nothing.
     connection.execute("PRAGMA synchronous = NORMAL")
 
