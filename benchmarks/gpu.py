@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from greywatch import Detector, networks
+from greywatch import Detector, folding
 from greywatch.bundle import load_bundle
 from greywatch.records.arrays import distinct_rows
 from greywatch.runtimes.pytorch import load_network
@@ -27,7 +27,7 @@ CHECKED = 16384
 
 
 def eager(model):
-    network = networks.Probabilities(load_network(load_bundle(model))).cuda()
+    network = folding.Probabilities(load_network(load_bundle(model))).cuda()
 
     @torch.inference_mode()
     def run(images):

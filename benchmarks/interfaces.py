@@ -7,6 +7,7 @@ GREYWATCH_TEST_DATA, and wrk, argus and GNU time. The live part also needs root,
 """
 
 import argparse
+import compileall
 import logging
 from functools import partial
 from pathlib import Path
@@ -31,6 +32,9 @@ def main():
     logging.disable(logging.WARNING)
     folder, rounds = options.folder.absolute(), options.rounds
     folder.mkdir(parents=True, exist_ok=True)
+    # pip compiles what it installs, but not a checkout.
+    for package in ("greywatch", "sensor", "service", "training"):
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     workload.prepare(folder, options.records)
     compared = {
         "library": partial(library.standings, "classify"),

@@ -1,14 +1,12 @@
 """The records that the interfaces are timed on, and the peer's model, kept in a folder."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
+from public_data import DATA
 
 from greywatch.kdd99 import CLASSES, SCHEMA
 
-KDD99 = Path(os.environ.get("GREYWATCH_TEST_DATA", "../shared/data")) / "kdd99"
+KDD99 = DATA / "kdd99"
 TRAINING, TEST = KDD99 / "kddcup.data_10_percent.gz", KDD99 / "corrected.gz"
 ROWS = "distinct.parquet"
 

@@ -10,18 +10,24 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from greywatch.encoding import EncoderTables
+from greywatch.encoding import CODES, MAX_CATEGORIES, EncoderTables
 from greywatch.errors import BundleError
 from greywatch.schema import Schema
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+LARGEST_SIDE = 256
 
 Kind = Literal["vgg16", "knn", "bpnn", "elman", "goa-bpnn", "goa-elman", "xgboost"]
 RECURRENT: tuple[Kind, ...] = ("elman", "goa-elman")
 
-Part = Literal["weights", "graph"]
-SUFFIXES: dict[Part, str] = {"weights": ".safetensors", "graph": ".onnx"}
+Part = Literal["weights", "graph", "layers"]
+SUFFIXES: dict[Part, str] = {"weights": ".safetensors", "graph": ".onnx", "layers": ".safetensors"}
+RUNTIMES: dict[Part, str] = {
+    "layers": "numba",
+    "graph": "onnx",
+    "weights": "torch",
+}  # quickest on a CPU first
 
 
 class Architecture(msgspec.Struct, frozen=True):
@@ -44,7 +50,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     kind: Kind = "vgg16"
     # Every model takes the encoder's image. For "levels" it is only a row of bytes, one a field.
     input_form: Literal["rgb", "levels"] = "rgb"
-    runtimes: tuple[str, ...] = ("onnx", "torch")
+    runtimes: tuple[str, ...] = ()  # one for each of the files
     classes: tuple[str, ...]
     normal_class: str
     mask: tuple[str, ...]  # the fields the network sees, in image order
@@ -111,9 +117,28 @@ def load_manifest(model: str | os.PathLike[str]) -> Manifest:
             )
         if content.pop("sha256", None) != _checksum(content):
             raise _damaged(folder, f"{MANIFEST} does not match its checksum")
-        return msgspec.convert(content, Manifest)
+        manifest = msgspec.convert(content, Manifest)
     except (msgspec.DecodeError, RecursionError) as error:
         raise _damaged(folder, f"{MANIFEST} is not valid ({error})") from error
+    if not _holds_together(manifest):
+        raise _damaged(folder, f"the parts of {MANIFEST} do not fit one another")
+    return manifest
+
+
+def _holds_together(manifest: Manifest) -> bool:
+    tables, side, runtimes = manifest.encoder.fields, manifest.encoder.side, manifest.runtimes
+    return (
+        manifest.mask == tuple(table.name for table in tables)
+        and 0 < len(set(manifest.mask).intersection(manifest.schema.names)) == len(tables)
+        and manifest.normal_class in manifest.classes
+        and len(set(manifest.classes)) == len(manifest.classes)
+        and "graph" in manifest.files
+        and runtimes == tuple(runtime for part, runtime in RUNTIMES.items() if part in manifest.files)
+        and 0 < side <= LARGEST_SIDE
+        and sum(len(table.palette) for table in tables) <= 3 * side * side * CODES
+        and all(table.palette and len(table.palette) % CODES == 0 for table in tables)
+        and all(len(table.categories or table.edges) <= MAX_CATEGORIES for table in tables)
+    )
 
 
 def save_bundle(folder: Path, manifest: Manifest, parts: dict[Part, bytes]) -> None:
@@ -128,12 +153,14 @@ def save_bundle(folder: Path, manifest: Manifest, parts: dict[Part, bytes]) -> N
         digest = hashlib.sha256(content).hexdigest()
         stored[part] = StoredFile(f"{part}-{digest[:12]}{SUFFIXES[part]}", digest)
         write_atomically(folder / stored[part].name, content)
-    fields = msgspec.json.decode(msgspec.json.encode(msgspec.structs.replace(manifest, files=stored)))
+    runtimes = tuple(runtime for part, runtime in RUNTIMES.items() if part in parts)
+    manifest = msgspec.structs.replace(manifest, files=stored, runtimes=runtimes)
+    fields = msgspec.json.decode(msgspec.json.encode(manifest))
     text = json.dumps(fields | {"sha256": _checksum(fields)}, indent=1)
     write_atomically(folder / MANIFEST, f"{text}\n".encode())
-    for part, current in stored.items():
-        for path in folder.glob(f"{part}-{'[0-9a-f]' * 12}{SUFFIXES[part]}"):
-            if path.name != current.name:
+    for part, suffix in SUFFIXES.items():
+        for path in folder.glob(f"{part}-{'[0-9a-f]' * 12}{suffix}"):
+            if part not in stored or path.name != stored[part].name:
                 path.unlink()
 
 
@@ -151,10 +178,12 @@ def _locate(model: str | os.PathLike[str]) -> Path:
     if isinstance(model, str) and model in names:
         return names[model]
     folder = Path(model).expanduser().absolute()
-    if not (folder / MANIFEST).is_file():
+    try:
+        (folder / MANIFEST).stat()  # `is_file` would call a folder that we may not read absent
+    except FileNotFoundError, NotADirectoryError:
         raise BundleError(
             f'model "{model}" is neither a shipped one ({", ".join(names)}) nor a folder with a {MANIFEST}'
-        )
+        ) from None
     return folder
 
 

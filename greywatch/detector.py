@@ -6,24 +6,27 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from greywatch.bundle import Bundle, load_bundle
+from greywatch.bundle import RECURRENT, Bundle, load_bundle
 from greywatch.encoding import Encoder, Images
+from greywatch.errors import BundleError, GreywatchError, RecordError
 from greywatch.explain import Explainer
 from greywatch.records.arrays import distinct_rows
 from greywatch.records.reader import RecordReader
 from greywatch.records.rules import Records, Rules
 from greywatch.runtimes import Probabilities, Runtime, open_runtime
-from greywatch.runtimes.onnx import RecurrentRuntime
 from greywatch.verdicts import Verdicts
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from greywatch.runtimes.onnx import RecurrentRuntime
+
 PNG_SIDE = 256
+FEW_RECORDS = 64  # below this, finding the repeats costs more than judging them
 
 
 class Detector:
@@ -36,10 +39,11 @@ class Detector:
         self.attacks = tuple(name for name in self.classes if name != manifest.normal_class)
         self.fingerprint = bytes.fromhex(manifest.files["graph"].sha256[:16])
         self.runtime = runtime
-        self.recurrent = isinstance(runtime, RecurrentRuntime)
+        self.recurrent = manifest.kind in RECURRENT
         self._follow: Callable[[Images], Probabilities] | None = None
         self.encoder = Encoder(manifest.encoder)
-        self.reader = RecordReader(Rules(manifest.schema, manifest.mask, manifest.encoder.vocabularies))
+        rules = Rules(manifest.schema, manifest.mask, manifest.encoder.vocabularies)
+        self.reader = RecordReader(rules, compiled=runtime.name != "onnx")
 
     @classmethod
     def load(
@@ -52,11 +56,24 @@ class Detector:
     ) -> Detector:
         """Load a shipped bundle by name, or any other by its folder.
 
-        `device` is "auto", "cpu" or "cuda". `runtime="torch"` runs PyTorch on the CPU too. `threads` is for
-        ONNX Runtime.
+        `device` is "auto", "cpu" or "cuda". On the CPU, `runtime` may be any that the bundle has; "onnx"
+        starts soonest. `threads` bounds the cores that a large batch is shared among.
         """
         bundle = load_bundle(model)
-        return cls(bundle, open_runtime(bundle, device, runtime, threads))
+        try:
+            detector = cls(bundle, open_runtime(bundle, device, runtime, threads))
+            # Checksums show only that a bundle is as it was written, so it must also judge its own example.
+            shares = detector.runtime.run(detector.images(bundle.manifest.example))
+            if shares.shape != (1, len(detector.classes)):
+                raise ValueError("its outputs do not match its classes")
+            if not np.isfinite(shares).all():
+                raise ValueError("its outputs are not numbers")
+        except Exception as error:  # each runtime has exceptions of its own
+            if isinstance(error, GreywatchError) and not isinstance(error, RecordError):
+                raise
+            cause = " ".join(str(error).split()) or type(error).__name__
+            raise BundleError(f'bundle "{bundle.name}" cannot be run: {cause}') from error
+        return detector
 
     def classify(self, records: Any, probabilities: bool = False, explain: bool = False) -> pd.DataFrame:
         """A `label` and a `confidence` for each record, in order and under a DataFrame's own index.
@@ -64,13 +81,9 @@ class Detector:
         `records` is a DataFrame, an Arrow table or batch, a dict or a list of dicts. The first bad record
         raises `RecordError`. `explain` adds an `attribution_<field>` column for each field the network sees.
         """
-        import pandas as pd
-
         judge = self.in_sequence().judge
         verdicts = Verdicts.join([judge(batch, explain) for batch in self.reader.table(records)])
-        labels = pd.Categorical.from_codes(verdicts.labels, pd.Index(self.classes), validate=False)
-        index = records.index if isinstance(records, pd.DataFrame) else None
-        return pd.DataFrame({"label": labels, **verdicts.columns(probabilities)}, index=index, copy=False)
+        return verdicts.to_frame(probabilities, like=records)
 
     def images(self, records: Any) -> Images:
         """Each record as the network sees it: [record, row, column, RGB] bytes."""
@@ -81,16 +94,20 @@ class Detector:
 
         An Elman network keeps its state from each batch to the next, and is then for one thread.
         """
-        if not isinstance(self.runtime, RecurrentRuntime):
+        if not self.recurrent or self._follow:
             return self
         follower = copy.copy(self)
-        follower._follow = self.runtime.sequence()
+        follower._follow = cast("RecurrentRuntime", self.runtime).sequence()
         return follower
 
     def judge(self, records: Records, explain: bool = False) -> Verdicts:
-        images = self.encoder.draw(records.values)
-        verdicts = self.judge_images(images)
-        return self.explained(verdicts, images) if explain else verdicts
+        codes = self.encoder.codes(records.values)
+        if self.recurrent or len(codes) < FEW_RECORDS:
+            verdicts = self.judge_each(images := self.encoder.paint(codes))
+            return self.explained(verdicts, images) if explain else verdicts
+        distinct, places = distinct_rows(codes)
+        verdicts = self.judge_each(images := self.encoder.paint(distinct))
+        return (self.explained(verdicts, images) if explain else verdicts)[places]
 
     def explained(self, verdicts: Verdicts, images: Images) -> Verdicts:
         """The verdicts on these images, with their attributions."""
@@ -103,16 +120,15 @@ class Detector:
 
     def judge_images(self, images: Images) -> Verdicts:
         """Identical images are computed once, for a flood is mostly one; an Elman network reads them all."""
+        if self.recurrent or len(images) < FEW_RECORDS:
+            return self.judge_each(images)
+        distinct, places = distinct_rows(images)
+        return self.judge_each(distinct)[places]
+
+    def judge_each(self, images: Images) -> Verdicts:
         if not len(images):
-            probabilities = np.empty((0, len(self.classes)), np.float32)
-        elif isinstance(self.runtime, RecurrentRuntime):
-            probabilities = (self._follow or self.runtime.sequence())(images)
-        elif len(images) == 1:
-            probabilities = self.runtime.run(images)
-        else:
-            distinct, places = distinct_rows(images)
-            probabilities = self.runtime.run(distinct).take(places, axis=0)
-        return Verdicts.of(self.classes, probabilities)
+            return Verdicts.of(self.classes, np.empty((0, len(self.classes)), np.float32))
+        return Verdicts.of(self.classes, (self.in_sequence()._follow or self.runtime.run)(images))
 
 
 def save_png(image: Images, path: str | os.PathLike[str]) -> None:

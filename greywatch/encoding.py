@@ -4,6 +4,9 @@ A value becomes a one-byte code, and its field's palette turns the code into tha
 Fields fill the image in order, row by row and R, G, B within a pixel. Bytes left over are mid-grey.
 """
 
+from collections.abc import Iterator
+from functools import cache
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +19,12 @@ MISSING = CODES - 1
 UNKNOWN = 0  # the code of a category that training never met; the names it met count from 1
 MAX_CATEGORIES = MISSING - 1
 GREY = 128
+PIXEL_SCALE = 64  # a network takes a byte less GREY over this: -2 to 2
 
 # A value is looked up by the top 16 bits of its float32: exact for whole numbers up to 256, and within 0.8%
 # beyond. That makes encoding one table read for all fields at once, with no search.
 KEY_BITS = 16
+CELLS_AT_ONCE = 1 << 15  # so that each step's output is still in the processor's cache for the next
 
 
 class FieldTable(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -41,9 +46,11 @@ class EncoderTables(msgspec.Struct, frozen=True):
         return {table.name: table.categories for table in self.fields if table.categories is not None}
 
 
-def _keys(offsets: Values) -> NDArray[np.uint32]:
+def _keys(values: Values, origins: Values | float) -> NDArray[np.uint32]:
     with np.errstate(over="ignore"):  # past float32's range is infinity, which takes the outermost code
-        return offsets.astype(np.float32).view(np.uint32) >> np.uint32(32 - KEY_BITS)
+        keys = (values - origins).astype(np.float32).view(np.uint32)
+    keys >>= np.uint32(32 - KEY_BITS)
+    return keys
 
 
 def _key_values(keys: NDArray[np.uint32]) -> NDArray[np.float32]:
@@ -52,40 +59,64 @@ def _key_values(keys: NDArray[np.uint32]) -> NDArray[np.float32]:
 
 def coarse(values: Values, origin: float) -> Values:
     """Distance from `origin` at the precision the encoder sees. `FieldTable.edges` are on this scale."""
-    return _key_values(_keys(values - origin)).astype(np.float64)
+    return _key_values(_keys(values, origin)).astype(np.float64)
 
 
 class Encoder:
     def __init__(self, tables: EncoderTables) -> None:
         self.tables = tables
         self._origins = np.array([table.origin for table in tables.fields])
-        self._key_rows = np.arange(len(tables.fields), dtype=np.uint32) << np.uint32(KEY_BITS)
+        self._key_rows = np.arange(len(tables.fields)) << KEY_BITS
         self._code_of_key = np.concatenate([_code_of_key(table) for table in tables.fields])
         self._palettes = np.frombuffer(b"".join(table.palette for table in tables.fields), np.uint8)
-        self._palette_rows = np.arange(0, len(self._palettes), CODES, dtype=np.uint32)
+        self._palette_rows = np.arange(0, len(self._palettes), CODES)
         # For each byte of the image that is in use, the field it shows.
         self.owners = np.repeat(
             np.arange(len(tables.fields)), [len(t.palette) // CODES for t in tables.fields]
         )
 
     def codes(self, values: Values) -> NDArray[np.uint8]:
-        keys = _keys(values - self._origins)
-        keys += self._key_rows
-        return self._code_of_key.take(keys)
+        codes = np.empty(values.shape, np.uint8)
+        for rows in _slices(*values.shape):
+            places = _keys(values[rows], self._origins) + self._key_rows
+            if places.flags.c_contiguous:
+                codes[rows] = self._code_of_key.take(places, mode="clip")
+            else:  # `take` would first copy a table that lies by columns
+                codes[rows] = self._code_of_key.take(places.T, mode="clip").T
+        return codes
 
     def paint(self, codes: NDArray[np.uint8]) -> Images:
-        count, side = len(codes), self.tables.side
-        images = np.full((count, side * side * 3), GREY, np.uint8)
-        images[:, : len(self.owners)] = self._palettes.take(codes[:, self.owners] + self._palette_rows)
+        count, side, used = len(codes), self.tables.side, len(self.owners)
+        images = np.empty((count, side * side * 3), np.uint8)
+        images[:, used:] = GREY
+        for rows in _slices(count, used):
+            places = codes[rows].take(self.owners, axis=1) + self._palette_rows
+            images[rows, :used] = self._palettes.take(places, mode="clip")
         return images.reshape(count, side, side, 3)
 
     def draw(self, values: Values) -> Images:
         return self.paint(self.codes(values))
 
 
-def _code_of_key(table: FieldTable) -> NDArray[np.uint8]:
+def _slices(rows: int, columns: int) -> Iterator[slice]:
+    step = CELLS_AT_ONCE // columns + 1
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+@cache
+def _keys_by_value() -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """Every key that is a number, and its value, from the lowest up."""
     values = _key_values(np.arange(1 << KEY_BITS, dtype=np.uint32))
+    keys = values.argsort(kind="stable")[: np.count_nonzero(~np.isnan(values))]
+    return keys, values[keys]
+
+
+def _code_of_key(table: FieldTable) -> NDArray[np.uint8]:
+    keys, values = _keys_by_value()
     edges = table.edges if table.categories is None else range(1, len(table.categories) + 1)
-    codes = np.searchsorted(np.array(edges, np.float32), values, side="right").astype(np.uint8)
-    codes[np.isnan(values)] = MISSING
+    starts = values.searchsorted(np.sort(np.array(edges, np.float32)))
+    codes = np.full(1 << KEY_BITS, MISSING, np.uint8)
+    codes[keys] = np.arange(len(edges) + 1, dtype=np.uint8).repeat(
+        np.diff(starts, prepend=0, append=len(keys))
+    )
     return codes

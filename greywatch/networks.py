@@ -1,6 +1,5 @@
 """VGG16: 13 convolutions in 5 pooled blocks, then 3 dense layers. Needs PyTorch."""
 
-from collections.abc import Callable, Iterator
 from functools import cache
 
 import torch
@@ -8,10 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from greywatch.bundle import Architecture
-from greywatch.encoding import GREY
+from greywatch.encoding import GREY, PIXEL_SCALE
 
 BLOCK_DEPTHS = (2, 2, 3, 3, 3)
-PIXEL_SCALE = 64  # bytes become -2 to 2
 
 # Up to this side a convolution is quicker as one dense matrix over the whole map.
 SMALL_SIDE = 5
@@ -25,11 +23,11 @@ def _taps(side: int) -> Tensor:
     return joined.flatten(2).permute(2, 0, 1).contiguous()
 
 
-def _flat(maps: Tensor) -> Tensor:
+def flattened(maps: Tensor) -> Tensor:
     return maps.permute(0, 2, 3, 1).flatten(1)
 
 
-def _maps(flat: Tensor, side: int) -> Tensor:
+def as_maps(flat: Tensor, side: int) -> Tensor:
     return flat.view(len(flat), side, side, -1).permute(0, 3, 1, 2)
 
 
@@ -54,7 +52,7 @@ class SmallConvolution(nn.Module):
             matrix = self.weight[:, :, 0]
         else:
             matrix = torch.einsum("abt,oit->aobi", self.taps, self.weight).flatten(2).flatten(0, 1)
-        return _maps(functional.linear(_flat(maps), matrix), self.side)
+        return as_maps(functional.linear(flattened(maps), matrix), self.side)
 
 
 class ChannelNorm(nn.BatchNorm1d):
@@ -104,81 +102,9 @@ class Vgg16(nn.Module):
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.classifier(self.features(_scaled(images).permute(0, 3, 1, 2)).flatten(1))
+        logits: Tensor = self.classifier(self.features(scaled(images).permute(0, 3, 1, 2)).flatten(1))
         return logits
 
-    def for_serving(self) -> nn.Module:
-        """The same function in its quickest form."""
-        self.eval()
-        return Unrolled(self) if isinstance(self.features[0], SmallConvolution) else self
 
-
-def _scaled(images: Tensor) -> Tensor:
+def scaled(images: Tensor) -> Tensor:
     return (images - GREY) / PIXEL_SCALE
-
-
-class Unrolled(nn.Module):
-    """A trained VGG16 on a small image as plain matrix products, with its normalisation folded in."""
-
-    def __init__(self, network: Vgg16) -> None:
-        super().__init__()
-        dense = (layer for layer in network.classifier if not isinstance(layer, nn.Dropout))
-        self.layers = nn.Sequential(*_unrolled_features(network), *dense)
-
-    def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.layers(_scaled(images.flatten(1)))
-        return logits
-
-
-class Pooled(nn.Module):
-    """A convolution and the 2x2 max pooling after it: one product for each corner of the windows."""
-
-    def __init__(self, whole: nn.Linear, side: int) -> None:
-        super().__init__()
-        units = torch.arange(whole.out_features).view(side, side, -1)
-        near = torch.arange(0, side, 2)
-        ends = (near, (near + 1).clamp(max=side - 1))
-        corners = (units[rows][:, columns].flatten() for rows in ends for columns in ends)
-        self.corners = nn.ModuleList(_linear(whole.weight[kept], whole.bias[kept]) for kept in corners)
-
-    def forward(self, flat: Tensor) -> Tensor:
-        a, b, c, d = (corner(flat) for corner in self.corners)
-        return torch.maximum(torch.maximum(a, b), torch.maximum(c, d))
-
-
-def _unrolled_features(network: Vgg16) -> Iterator[nn.Module]:
-    layers = list(network.features)
-    for place, layer in enumerate(layers):
-        if isinstance(layer, SmallConvolution):
-            linear = _as_linear(network.features[place : place + 2], layer)
-            pooled = any(isinstance(later, nn.MaxPool2d) for later in layers[place + 3 : place + 4])
-            yield Pooled(linear, layer.side) if pooled else linear
-            yield nn.ReLU()
-
-
-@torch.no_grad()
-def _as_linear(affine: Callable[[Tensor], Tensor], convolution: SmallConvolution) -> nn.Linear:
-    """Reads the matrix of an affine function off its answers to zero and to each unit input."""
-    inputs = convolution.side**2 * convolution.weight.shape[1]
-    probes = torch.cat([torch.zeros(1, inputs), torch.eye(inputs)]).to(convolution.weight)
-    answers = _flat(affine(_maps(probes, convolution.side)))
-    return _linear((answers[1:] - answers[0]).T, answers[0])
-
-
-def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
-    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
-    layer.weight, layer.bias = nn.Parameter(weight.detach().contiguous()), nn.Parameter(bias.detach().clone())
-    return layer
-
-
-class Probabilities(nn.Module):
-    """What the runtimes run: bytes in, a probability per class out."""
-
-    def __init__(self, network: nn.Module, precision: torch.dtype = torch.float32) -> None:
-        super().__init__()
-        self.network = network.to(precision)
-        self.precision = precision
-
-    def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.network(images.to(self.precision))
-        return logits.float().softmax(dim=1)

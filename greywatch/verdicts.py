@@ -1,7 +1,8 @@
 """What a model made of a batch of records."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,11 @@ from numpy.typing import NDArray
 from greywatch.records.arrays import from_numpy, from_strings
 from greywatch.runtimes import Probabilities
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 DECIMALS = 6  # float32 has no more
+LAYOUTS = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,11 +74,38 @@ class Verdicts:
         return columns | {f"attribution_{name}": column for name, column in self.attributions.items()}
 
     def to_arrow(self, probabilities: bool = False) -> pa.RecordBatch:
-        labels = pa.DictionaryArray.from_arrays(
-            from_numpy(self.labels.astype(np.int16)), from_strings(self.classes)
-        )
-        numbers = {name: from_numpy(column) for name, column in self.columns(probabilities).items()}
-        return pa.record_batch({"label": labels, **numbers})
+        numbers = self.columns(probabilities)
+        schema, classes = _arrow_layout(self.classes, tuple(numbers))
+        labels = pa.DictionaryArray.from_arrays(from_numpy(self.labels.astype(np.int16)), classes, safe=False)
+        return pa.RecordBatch.from_arrays([labels, *map(from_numpy, numbers.values())], schema=schema)
+
+    def to_frame(self, probabilities: bool, like: Any) -> pd.DataFrame:
+        """With the index of `like`, if that is a DataFrame."""
+        import pandas as pd
+        from pandas.api.internals import create_dataframe_from_blocks
+
+        numbers = self.columns(probabilities)
+        names, classes = _pandas_layout(self.classes, tuple(numbers))
+        labels = pd.Categorical.from_codes(self.labels, dtype=classes, validate=False)
+        # The constructor takes longer than all the rest of a small call.
+        blocks = [(labels, np.arange(1)), (np.array(list(numbers.values())), np.arange(1, len(names)))]
+        index = like.index if isinstance(like, pd.DataFrame) else pd.RangeIndex(len(self))
+        return create_dataframe_from_blocks(blocks, index.view(), names.view())
+
+
+@lru_cache(LAYOUTS)
+def _arrow_layout(classes: tuple[str, ...], numbers: tuple[str, ...]) -> tuple[pa.Schema, pa.Array]:
+    types = {"label": pa.dictionary(pa.int16(), pa.string())} | dict.fromkeys(numbers, pa.float64())
+    return pa.schema(types), from_strings(classes)
+
+
+@lru_cache(LAYOUTS)
+def _pandas_layout(
+    classes: tuple[str, ...], numbers: tuple[str, ...]
+) -> tuple[pd.Index, pd.CategoricalDtype]:
+    import pandas as pd
+
+    return pd.Index(["label", *numbers]), pd.CategoricalDtype(classes)
 
 
 def rounded(probabilities: Probabilities) -> NDArray[np.float64]:

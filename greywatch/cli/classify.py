@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
-from greywatch.cli.options import Device, DeviceOption, FormatOption, RowFormat
+from greywatch.cli.options import Device, DeviceOption, FormatOption, RowFormat, option
+from greywatch.cli.startup import loading
 from greywatch.errors import GreywatchError
 
 if TYPE_CHECKING:
@@ -16,18 +17,21 @@ if TYPE_CHECKING:
     from greywatch.detector import Detector
     from greywatch.records.rules import Records
 
+# Below this, loading compiled code takes longer than it saves.
+SMALL_BYTES = 16 << 20
+
 FileArgument = Annotated[
     Path,
     typer.Argument(
-        help="Records (CSV, JSON, Parquet, xlsx...), a capture or a flow log; - is standard input."
+        metavar="FILE",
+        help="Records (CSV, JSON, Parquet, xlsx...), a capture or a flow log; - is standard input.",
+        readable=False,
     ),
 ]
-SheetOption = Annotated[str | None, typer.Option(help="Which sheet, if a workbook has several tables.")]
+SheetOption = Annotated[str | None, option("NAME", "Which sheet, if a workbook has several tables.")]
 DefaultedModel = Annotated[
     str | None,
-    typer.Option(
-        "--model", help="A shipped name or a bundle folder; kdd99 for records and live for captures."
-    ),
+    option("M", "A shipped name or a bundle folder; kdd99 for records and live for captures.", "--model"),
 ]
 
 
@@ -45,10 +49,11 @@ def classify(
     device: DeviceOption = Device.auto,
 ) -> None:
     """Print a verdict for each record of a file, in order. A capture's come with their connections."""
-    import pyarrow as pa
+    with loading():
+        import pyarrow as pa
 
-    from greywatch.cli.kept import Keeper
-    from greywatch.cli.rows import print_rows
+        from greywatch.cli.kept import Keeper
+        from greywatch.cli.rows import print_rows
 
     keeper = Keeper(row_format)
 
@@ -64,14 +69,16 @@ def classify(
 
 def image(
     file: FileArgument,
-    out: Annotated[Path, typer.Option(help="The PNG file to write.")],
-    record: Annotated[int, typer.Option(min=0, help="Which record, from 0.")] = 0,
+    out: Annotated[Path, option("FILE", "The PNG file to write.")],
+    record: Annotated[int, option("N", "Which record, from 0.", min=0)] = 0,
     model: DefaultedModel = None,
     sheet: SheetOption = None,
 ) -> None:
     """Save the RGB image that the network sees for one record."""
     from greywatch.detector import save_png
 
+    if out.suffix.lower() not in ("", ".png"):
+        raise GreywatchError(f"the image is a PNG, so --out cannot end in {out.suffix}")
     before = 0
     for detector, (values, _), _ in _read(file, model, Device.cpu, sheet, keep=False):
         if record < before + len(values):
@@ -91,9 +98,10 @@ def _read(
     from greywatch_sensor.recognition import is_traffic
 
     with open_file(file) as (head, stream):
-        detector = Detector.load(
-            model or ("live" if is_traffic(head) else "kdd99"), device.value
-        ).in_sequence()
+        with loading():
+            is_quick = device is not Device.cuda and not is_traffic(head) and _is_small(file, head, stream)
+            name = model or ("live" if is_traffic(head) else "kdd99")
+            detector = Detector.load(name, device.value, runtime="onnx" if is_quick else None).in_sequence()
         reader, form = detector.reader, form_of(head)
         if sheet is not None and form is not Form.WORKBOOK:
             raise GreywatchError(f"--sheet is for workbooks, and {file} is not one")
@@ -103,6 +111,15 @@ def _read(
             yield from ((detector, *pair) for pair in reader.read_whole(stream, form, Book(sheet)))
         else:
             yield from ((detector, records, None) for records in reader.read(stream, form, Book(sheet)))
+
+
+def _is_small(file: Path, head: bytes, stream: BinaryIO) -> bool:
+    """The size of what is piped or compressed is not known, unless `head` is all of it."""
+    from greywatch.records.streams import HEAD_BYTES
+
+    return len(head) < HEAD_BYTES or (
+        stream.seekable() and file.is_file() and file.stat().st_size < SMALL_BYTES
+    )
 
 
 def _connections(

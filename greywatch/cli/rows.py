@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -13,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from greywatch import spreadsheet
+from greywatch.ahead import Ahead
 from greywatch.cli.cells import NUMBER, TEXT, TIME, TIME_DECIMALS, Column, render
 from greywatch.cli.options import RowFormat
 
@@ -37,15 +37,11 @@ def print_rows(
             previous.result()  # nothing is printed after a failure
         _write(printer, batch() if callable(batch) else batch, is_first=previous is None)
 
-    pending: deque[Future[None]] = deque()
-    latest = None
+    ahead, latest = Ahead[None](_BATCHES_AHEAD), None
     with ThreadPoolExecutor(1) as writer:  # so that the next batch is made meanwhile
         for batch in batches:
-            pending.append(latest := writer.submit(write, batch, latest))
-            while pending and (pending[0].done() or len(pending) > _BATCHES_AHEAD):
-                pending.popleft().result()
-    if latest:
-        latest.result()
+            ahead.add(latest := writer.submit(write, batch, latest))
+    ahead.finish()
 
 
 def _write(printer: _Printer, batch: pa.RecordBatch, is_first: bool) -> None:

@@ -133,7 +133,7 @@ class Watch:
             (records,) = detector.reader.batches([batch.select(mask) if set(mask) <= set(names) else batch])
             codes, places = distinct_rows(detector.encoder.codes(records.values))
             images = detector.encoder.paint(codes)
-            verdicts = detector.judge_images(images)
+            verdicts = detector.judge_each(images)
             rows = np.flatnonzero(verdicts.are_attacks(normal_class)[places])
             verdicts, images = verdicts[places[rows]], images.take(places[rows], axis=0)
         else:

@@ -137,6 +137,8 @@ class ColumnChecker:
         found = match_columns(schema.names, rules.schema.fields)
         if absent := [field.name for field in rules.needed if field.name not in found]:
             others = f", and {len(absent) - 1} more that this model needs" if absent[1:] else ""
+            if len(absent) > len(rules.needed) / 2:
+                others += f"; it is for {rules.schema.name} records, so name another model"
             raise RecordError(0, absent[0], f"is missing: the columns lack it{others}")
         self._fields = rules.needed + tuple(field for field in rules.spare if field.name in found)
         self._columns = [found[field.name] for field in self._fields]
@@ -235,7 +237,7 @@ def _codes(field: Field, column: pa.Array, vocabulary: Vocabulary) -> Values:
     elif not is_text(column.type.value_type) or len(column.dictionary) > len(column):
         return _codes(field, column.dictionary.take(column.indices), vocabulary)
     codes = np.array([*map(vocabulary.__getitem__, column.dictionary.to_pylist()), np.nan])
-    return codes.take(to_numpy(column.indices, np.int64, null=-1))
+    return codes.take(to_numpy(column.indices, np.int32, null=-1))
 
 
 def _refuse(column: pa.Array) -> pa.Array:

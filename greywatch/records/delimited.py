@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import pyarrow as pa
 import pyarrow.csv
 
+from greywatch.encoding import Values
 from greywatch.errors import FormatError, RecordError
 from greywatch.records.columns import without_twins
 from greywatch.records.layout import find_layout
@@ -17,6 +18,9 @@ from greywatch.records.rules import Rules, column_key
 from greywatch.records.streams import row_blocks
 from greywatch.schema import LABEL_NAMES
 
+if TYPE_CHECKING:
+    from greywatch.records.patterns import Scanner
+
 HEAD_BYTES = 1 << 17  # the header must end within these; it is also the csv module's longest cell
 # Where this is absent, a file that commas do not separate may well have points between thousands.
 DECIMAL_POINT = re.compile(rb"[;\t|\n][ \"]*-?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))[ \"]*[;\t|\n]")
@@ -24,20 +28,25 @@ RAGGED = re.compile(r"Row #(\d+): Expected (\d+) columns, got (\d+)")
 
 
 def read_delimited(
-    stream: BinaryIO, rules: Rules | None, every_column: bool, unit: str = "line"
+    stream: BinaryIO,
+    rules: Rules | None,
+    every_column: bool,
+    unit: str = "line",
+    scanner: Scanner | None = None,
 ) -> Iterator[Part]:
     """The columns that the rules know, or `every_column` as text. Errors call a line a `unit`."""
     parser = None
     for line, block in row_blocks(stream):
         if parser is None:
-            parser = _Parser(block[:HEAD_BYTES], rules, every_column)
+            parser = _Parser(block[:HEAD_BYTES], rules, every_column, scanner)
             line += block.count(b"\n", 0, parser.layout.start)
             block = block[parser.layout.start :]
         yield Part(partial(parser.parse, block), partial(parser.place, block, unit, line))
 
 
 class _Parser:
-    def __init__(self, head: bytes, rules: Rules | None, every_column: bool) -> None:
+    def __init__(self, head: bytes, rules: Rules | None, every_column: bool, scanner: Scanner | None) -> None:
+        self._scanner = scanner
         self.layout = find_layout(head, rules.kinds if rules else set(map(column_key, LABEL_NAMES)))
         kinds = [rules.kinds.get(column_key(name)) if rules else None for name in self.layout.names]
         places = [place for place, kind in enumerate(kinds) if kind or every_column] or [0]
@@ -51,7 +60,11 @@ class _Parser:
             numeric if rules else None, self.layout.delimiter != "," and not DECIMAL_POINT.search(head)
         )
 
-    def parse(self, block: bytes) -> pa.RecordBatch:
+    def parse(self, block: bytes) -> pa.RecordBatch | Values:
+        if self._scanner and self._notation.trusts_points:
+            values = self._scanner.rows(block, self.layout.names, self.layout.delimiter)
+            if values is not None:
+                return values
         batch = self._parse_clean(block)
         if batch is None:
             batch = self._parse_as_text(block)
@@ -79,7 +92,7 @@ class _Parser:
         return re.compile(rb"\n(?:%b)(?![^\n])" % b"|".join(kinds))
 
     def _parse_clean(self, block: bytes) -> pa.RecordBatch | None:
-        """The quick way, which gives up on anything but plain numbers in full rows."""
+        """Gives up on anything but plain numbers in full rows."""
         if self._typed is None or not self._notation.trusts_points:
             return None
         try:

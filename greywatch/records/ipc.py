@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import flatbuffers
 import pyarrow as pa
@@ -21,22 +21,29 @@ MAX_SENSOR_ADDRESSES = 256
 MESSAGE_HEADER, DICTIONARY_DATA, BATCH_BUFFERS, BATCH_COMPRESSION = 2, 1, 2, 3
 BUFFER = struct.Struct("<qq")  # offset into the message's body, and length
 
+OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
+FAULTS = (pa.ArrowException, OSError, UnicodeError)
 
-def read_stream(source: BinaryIO | pa.Buffer) -> Iterator[pa.RecordBatch]:
+
+class Stream(NamedTuple):
+    schema: pa.Schema
+    names: list[str]
+    batches: Iterator[pa.RecordBatch]
+
+
+def open_stream(source: BinaryIO | pa.Buffer) -> Stream:
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            yield from validated(schema, reader)
+        except FAULTS as error:
+            raise _invalid(error) from None
+
     try:
-        reader = pa.ipc.open_stream(source, options=pa.ipc.IpcReadOptions(use_threads=False))
-        yield from validated(reader.schema, reader)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+        reader = pa.ipc.open_stream(source, options=OPTIONS)
+        schema = reader.schema
+        return Stream(schema, schema.names, batches())  # names are decoded only when asked for
+    except FAULTS as error:
         raise _invalid(error) from None
-
-
-def read_schema(body: bytes) -> pa.Schema:
-    try:
-        schema = pa.ipc.open_stream(pa.py_buffer(body)).schema
-        _ = schema.names  # they are decoded only here
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise _invalid(error) from None
-    return schema
 
 
 def write_stream(batch: pa.RecordBatch) -> bytes:

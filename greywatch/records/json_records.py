@@ -135,10 +135,6 @@ class JsonDecoder:
     def lines(self, body: bytes, first_line: int = 1) -> list[Any]:
         return self._decode(_Shapes.lines, body, first_line)
 
-    def objects(self, records: Iterable[Any]) -> list[Any]:
-        """Python mappings, held to the same rules as their JSON. NaN is null there, as it is to pandas."""
-        return self.document(msgspec.json.encode(records, enc_hook=_plain))
-
     def records(self, decoded: list[Any]) -> Records:
         """Turn what `document` or `lines` gave into columns."""
         values = np.empty((len(decoded), len(self._rules.needed)))
@@ -227,6 +223,11 @@ class JsonDecoder:
             return shape(shapes, body)
         except msgspec.ValidationError as error:
             raise _explained(error, shapes.fields, shape, body) from None
+
+
+def as_json(records: Iterable[Any]) -> bytes:
+    """Python mappings are held to the same rules as their JSON. NaN is null there, as it is to pandas."""
+    return msgspec.json.encode(records, enc_hook=_plain)
 
 
 def untyped(body: bytes, lines: bool, first_line: int = 1) -> list[dict[str, Any]]:

@@ -38,7 +38,7 @@ def find_layout(head: bytes, known: Collection[str]) -> Layout:
     """`head` is the start of the file; `known` holds the `column_key`s that mark a line as the header."""
     sample = (line[1] for line in LINE.finditer(head))
     lines = [next(sample)]
-    if b"\0" in head[:8] or lines[0].count(0) > 1:
+    if b"\0" in head[:8] or b"\0\0" in head[:16] or lines[0].count(0) > 1:
         raise FormatError("not UTF-8 text, nor a workbook, Parquet or Arrow; save it as UTF-8 CSV or JSON")
     data = ARFF_DATA.search(head) if b"@" in head else None
     if data and (attributes := ARFF_ATTRIBUTE.findall(head[: data.start()].decode())):

@@ -5,10 +5,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from functools import partial
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from greywatch.encoding import Values
 from greywatch.records import columnar, conversion, ipc, json_records
 from greywatch.records.columns import ColumnChecker, without_twins
 from greywatch.records.delimited import read_delimited
@@ -18,6 +20,9 @@ from greywatch.records.parts import BATCH_ROWS as BATCH_ROWS
 from greywatch.records.parts import Part, in_turn, ready
 from greywatch.records.rules import Records, Rules
 from greywatch.records.streams import BOM, ZIP_MAGIC, line_blocks
+
+if TYPE_CHECKING:
+    from greywatch.records.patterns import Scanner
 
 # A comment or a code fence above it is still JSON gone wrong, and is better reported as that.
 JSON_START = re.compile(rb"\s*((//|```)[^\n]*\n\s*)?(\{|\[\s*[{\]])")
@@ -64,23 +69,36 @@ def form_of(head: bytes) -> Form:
 
 
 class RecordReader:
-    """Errors count records from the start of the whole input, however it is cut into batches."""
+    """Errors count records from the start of the whole input, however it is cut into batches.
 
-    def __init__(self, rules: Rules) -> None:
+    If `compiled`, plain text is read several times as fast, for the price of loading Numba.
+    """
+
+    def __init__(self, rules: Rules, compiled: bool = False) -> None:
         self.rules = rules
         self._json = JsonDecoder(rules)
         self._last_checker: ColumnChecker | None = None
+        self._scanner = None
+        if compiled:
+            from greywatch.records.patterns import Scanner
+
+            self._scanner = Scanner(rules)
 
     def json(self, body: bytes) -> Records:
         """A whole JSON document as one batch: the short way, for small bodies."""
-        return self._json.records(self._json.document(body))
+        return self._records(self._document(body))
+
+    def plain(self, body: bytes, form: Form) -> Records | None:
+        """A small body of CSV or JSON Lines as one batch, if it is plain enough for the short way."""
+        values = None
+        if self._scanner and form in (Form.CSV, Form.JSON_LINES):
+            values = self._scanner.csv(body) if form is Form.CSV else self._scanner.json(body, lines=True)
+        return None if values is None else Records(values)
 
     def read(self, stream: BinaryIO, form: Form, book: Book = ANY_SHEET) -> Iterator[Records]:
         if form in JSON_FORMS:
-            return in_turn(
-                _json_parts(stream, form, self._json.document, self._json.lines), self._json.records
-            )
-        return in_turn(_parts(stream, form, self.rules, book, every_column=False), self._check)
+            return in_turn(_json_parts(stream, form, self._document, self._lines), self._records)
+        return in_turn(_parts(stream, form, self.rules, book, False, self._scanner), self._records)
 
     def read_whole(
         self, stream: BinaryIO, form: Form, book: Book = ANY_SHEET
@@ -110,12 +128,25 @@ class RecordReader:
             return self.batches(data.to_batches() or [pa.RecordBatch.from_pylist([], data.schema)])
         if isinstance(data, Mapping | list | tuple):
             records = [data] if isinstance(data, Mapping) else data
-            return in_turn([ready(self._json.objects(records))], self._json.records)
+            return in_turn([ready(self._document(json_records.as_json(records)))], self._records)
         if not hasattr(data, "iloc") or not hasattr(data, "columns"):
             raise TypeError(
                 f"records come as a DataFrame, an Arrow table or dicts, not as {type(data).__name__}"
             )
         return self.batches([frame_batch(data, self.rules)])
+
+    def _document(self, body: bytes) -> Values | list[Any]:
+        values = self._scanner.json(body) if self._scanner else None
+        return self._json.document(body) if values is None else values
+
+    def _lines(self, block: bytes, first_line: int) -> Values | list[Any]:
+        values = self._scanner.json(block, lines=True) if self._scanner else None
+        return self._json.lines(block, first_line) if values is None else values
+
+    def _records(self, rows: Values | list[Any] | pa.RecordBatch) -> Records:
+        if isinstance(rows, np.ndarray):  # the scanner has checked them
+            return Records(rows)
+        return self._json.records(rows) if isinstance(rows, list) else self._check(rows)
 
     def _check(self, batch: pa.RecordBatch) -> Records:
         checker = self._last_checker
@@ -137,6 +168,19 @@ def read_table(stream: BinaryIO, form: Form) -> Iterator[pa.RecordBatch]:
     )
 
 
+def place_of(stream: BinaryIO, form: Form, index: int) -> str:
+    """Where a file has a record, such as "line 7"; nothing if its form has no lines."""
+    if form in JSON_FORMS:
+        parts = _json_parts(stream, form, lambda _: (), lambda block, _: json_records.untyped(block, True))
+    else:
+        parts = _parts(stream, form, None, ANY_SHEET, every_column=True)
+    for part in parts:
+        if index < (rows := len(part.load())):
+            return part.place(index)
+        index -= rows
+    return ""
+
+
 def _json_parts(
     stream: BinaryIO, form: Form, document: Callable[[bytes], Any], lines: Callable[[bytes, int], Any]
 ) -> Iterable[Part]:
@@ -149,13 +193,18 @@ def _json_parts(
 
 
 def _parts(
-    stream: BinaryIO, form: Form, rules: Rules | None, book: Book, every_column: bool
+    stream: BinaryIO,
+    form: Form,
+    rules: Rules | None,
+    book: Book,
+    every_column: bool,
+    scanner: Scanner | None = None,
 ) -> Iterable[Part]:
     if form is Form.CSV:
-        return read_delimited(stream, rules, every_column)
+        return read_delimited(stream, rules, every_column, scanner=scanner)
     if form is Form.WORKBOOK:
         text = conversion.convert("workbook", stream.read(), book.limit_mb, book.sheet)
         return read_delimited(io.BytesIO(text), rules, every_column, unit="row")
     if form is Form.ARROW:
-        return map(ready, ipc.read_stream(stream))
+        return map(ready, ipc.open_stream(stream).batches)
     return map(ready, columnar.read_columnar(stream, None if every_column or not rules else rules.knows))

@@ -65,17 +65,21 @@ class Vocabulary(dict[str | None, float]):
         self._folded = {fold(name): code for name, code in self.items() if name is not None}
         self._folded[""] = self[None] = float("nan")
         self._folded.setdefault("nan", float("nan"))
-        self._otherwise = INVALID if field.values else UNKNOWN
+        self.otherwise = INVALID if field.values else UNKNOWN
+
+    def spellings(self) -> set[str]:
+        """Any other name of small letters, digits and underscores has the code `otherwise`."""
+        return {name for name in (*self, *self._folded) if name}
 
     def __missing__(self, name: str) -> float:
         if len(name) > LONGEST_FOLDED:
-            return self._otherwise
+            return self.otherwise
         folded = fold(name)
         if not folded.isidentifier() and folded not in self._folded:
             if folded.endswith(("'", '"')):  # as ARFF, a padded CSV and Python's bytes leave a name
                 folded = folded.partition(folded[-1])[2][:-1] or folded
             folded = folded.rstrip(".\0") or folded
-        return self._folded.get(folded, self._otherwise)
+        return self._folded.get(folded, self.otherwise)
 
 
 class Rules:

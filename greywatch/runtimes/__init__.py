@@ -1,4 +1,4 @@
-"""Runs a bundle's network: ONNX Runtime on the CPU, PyTorch on CUDA."""
+"""Runs a bundle's network: compiled code or ONNX Runtime on the CPU, PyTorch on CUDA."""
 
 import logging
 import shutil
@@ -52,18 +52,23 @@ def sees_nvidia_gpu() -> bool:
 
 
 def open_runtime(bundle: Bundle, device: str, runtime: str | None, threads: int | None) -> Runtime:
-    if runtime not in (None, "onnx", "torch") or (runtime, device) == ("onnx", "cuda"):
-        raise GreywatchError(f'runtime "{runtime}" is not "torch", or "onnx" on the CPU')
-    if "torch" not in bundle.manifest.runtimes:  # on a GPU server too, beside the VGG16s
-        if runtime == "torch":
-            raise GreywatchError(f'the model "{bundle.name}" runs only on ONNX Runtime')
-        runtime = "onnx"
-    device = "cpu" if runtime == "onnx" else choose_device(device)
-    if device == "cuda" or runtime == "torch":
+    runtimes = bundle.manifest.runtimes
+    if runtime is not None and runtime not in runtimes:
+        raise GreywatchError(f'the model "{bundle.name}" runs on {", ".join(runtimes)}; not on "{runtime}"')
+    if runtime not in (None, "torch") and device == "cuda":
+        raise GreywatchError(f'runtime "{runtime}" is for the CPU; CUDA takes "torch"')
+    # A model that is no VGG16 stays on the CPU, on a GPU server too.
+    device = choose_device(device) if runtime in (None, "torch") and "torch" in runtimes else "cpu"
+    runtime = runtime or ("torch" if device == "cuda" else runtimes[0])
+    if runtime == "torch":
         require_extra("gpu", "The PyTorch runtime")
         from greywatch.runtimes.pytorch import TorchRuntime
 
         return TorchRuntime(bundle, device)
+    if runtime == "numba":
+        from greywatch.runtimes.sparse import SparseRuntime
+
+        return SparseRuntime(bundle, threads)
     from greywatch.runtimes.onnx import OnnxRuntime, RecurrentRuntime
 
     return (RecurrentRuntime if bundle.manifest.kind in RECURRENT else OnnxRuntime)(bundle, threads)

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from greywatch import networks
+from greywatch import folding, networks
 from greywatch.bundle import Bundle
 from greywatch.encoding import Images
 from greywatch.runtimes import Probabilities
@@ -41,11 +41,11 @@ class TorchRuntime:
         side = bundle.manifest.encoder.side
         self._largest = min(BATCH_PIXELS // (bundle.architecture.pixels or side) ** 2, LARGEST_BATCH)
         self._lock = threading.Lock()  # the graphs' buffers are shared
-        network = load_network(bundle).for_serving().to(device)
-        self._exact = self._pass(networks.Probabilities(network), side)
+        network = folding.for_serving(load_network(bundle)).to(device)
+        self._exact = self._pass(folding.Probabilities(network), side)
         self._quick = None
         if device == "cuda" if half is None else half:
-            self._quick = self._pass(networks.Probabilities(copy.deepcopy(network), torch.float16), side)
+            self._quick = self._pass(folding.Probabilities(copy.deepcopy(network), torch.float16), side)
 
     def run(self, images: Images) -> Probabilities:
         with self._lock:

@@ -1,9 +1,10 @@
-"""Lets concurrent requests share one run of the network, off the event loop and with no fixed wait."""
+"""Lets concurrent requests share one run of the network, with no fixed wait."""
 
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from greywatch.detector import Detector
 from greywatch.encoding import Images
 from greywatch.records.reader import BATCH_ROWS
 from greywatch.verdicts import Verdicts
+
+INLINE_ROWS = 1024  # the compiled narrow network takes a millisecond for these, so a thread gains nothing
 
 Job = tuple[Images, asyncio.Future[Verdicts]]
 
@@ -24,6 +27,9 @@ class Batcher:
         self._thread = ThreadPoolExecutor(1, f"model-{detector.name}")
         self._waiting: deque[Job] = deque()
         self._busy = False
+        architecture = detector.manifest.architecture
+        is_quick = detector.runtime.name == "numba" and architecture and architecture.size == "narrow"
+        self._inline_rows = INLINE_ROWS if is_quick else 0
 
     async def judge(self, images: Images) -> Verdicts:
         """A large request joins the queue a batch at a time, so that small ones get their turn in between."""
@@ -57,17 +63,25 @@ class Batcher:
             jobs.append(self._waiting.popleft())
             rows += len(jobs[-1][0])
         self._on_batch(rows)
-        run = self._thread.submit(self._detector.judge_images, np.concatenate([images for images, _ in jobs]))
-        run.add_done_callback(lambda _: loop.call_soon_threadsafe(self._finish, loop, jobs, run))
+        images = np.concatenate([images for images, _ in jobs])
+        if rows <= self._inline_rows:
+            self._finish(loop, jobs, partial(self._detector.judge_images, images))
+        else:
+            run = self._thread.submit(self._detector.judge_images, images)
+            run.add_done_callback(lambda _: loop.call_soon_threadsafe(self._finish, loop, jobs, run.result))
 
-    def _finish(self, loop: asyncio.AbstractEventLoop, jobs: list[Job], run: Future[Verdicts]) -> None:
-        error = run.exception()
-        verdicts = None if error else run.result()
+    def _finish(
+        self, loop: asyncio.AbstractEventLoop, jobs: list[Job], result: Callable[[], Verdicts]
+    ) -> None:
+        try:
+            verdicts, failure = result(), ""
+        except Exception as error:  # each runtime has exceptions of its own
+            verdicts, failure = None, f"the model failed: {error!r}"
         start = 0
         for images, answer in jobs:
             if not answer.cancelled():
                 if verdicts is None:
-                    answer.set_exception(RuntimeError(f"the model failed: {error!r}"))
+                    answer.set_exception(RuntimeError(failure))
                 else:
                     answer.set_result(verdicts[start : start + len(images)])
             start += len(images)

@@ -3,7 +3,7 @@
 import asyncio
 import gzip
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from greywatch.errors import FormatError, LimitError
 from greywatch.records import conversion, ipc, reader, streams
 from greywatch.records.arrays import one_batch
 from greywatch.records.reader import Book, Form
+from greywatch.records.rules import Records
 from greywatch_service.refusals import Reason, Refusal
 from greywatch_service.settings import MB, Settings
 
@@ -49,7 +50,7 @@ ENCODINGS: dict[str, Callable[[bytes], Any] | None] = {
     "gzip": lambda body: gzip.open(io.BytesIO(body)),  # noqa: SIM115
     "zstd": lambda body: pa.CompressedInputStream(pa.BufferReader(body), "zstd"),
 }
-MAX_ARROW_BATCHES = 10_000
+FEW_ARROW_BATCHES, MAX_ARROW_BATCHES = 8, 10_000  # dictionaries count too
 MAX_ZIP_MEMBERS, ZIP_MEMBER = 10_000, b"PK\x01\x02"
 PACKED = (*streams.DECOMPRESSORS, streams.ZIP_MAGIC)
 REQUEST_BYTES = 16 << 10  # what a request costs the queue beside its body
@@ -74,13 +75,6 @@ def form_of(content_type: str) -> Form | None:
             "for any file sent as the whole body (curl --data-binary @FILE)",
         )
     return MEDIA_TYPES[media_type]
-
-
-def is_json(body: bytes, declared: Form | None) -> bool:
-    """Whether the body is one JSON document as it stands."""
-    return (declared or reader.form_of(body[: streams.HEAD_BYTES])) is Form.JSON and not body.startswith(
-        PACKED
-    )
 
 
 def decompressor_of(content_encoding: str) -> Callable[[bytes], Any] | None:
@@ -163,37 +157,60 @@ def decompressed(body: bytes, decompressor: Callable[[bytes], Any], intake: Inta
     return content
 
 
-def read_small_json(body: bytes, detector: Detector, intake: Intake) -> Upload:
-    values, context = detector.reader.json(body)
-    _check_count(len(values), intake)
-    codes = detector.encoder.codes(values)
-    return Upload(
-        detector.encoder.paint(codes), context, codes=codes, values=None if context is None else values
-    )
+def read_small(body: bytes, declared: Form | None, detector: Detector, intake: Intake) -> Upload | None:
+    """For the event loop. None unless the body is text that is sure to be quick to read."""
+    if body.startswith(PACKED):
+        return None
+    form = declared or reader.form_of(body[: streams.HEAD_BYTES])
+    records = detector.reader.json(body) if form is Form.JSON else detector.reader.plain(body, form)
+    return records and _upload([records], detector, intake)
+
+
+def is_small_stream(body: bytes, most_bytes: int) -> bool:
+    """Whether it is an Arrow stream that is sure to be quick to read."""
+    if not body.startswith(ipc.MAGIC):
+        return False
+    size, batches = ipc.measure(body, FEW_ARROW_BATCHES)
+    return size <= most_bytes and batches <= FEW_ARROW_BATCHES
 
 
 def read(body: bytes, declared: Form | None, detector: Detector, intake: Intake) -> Upload:
     body, form = _opened(body, declared, intake)
-    addresses: tuple[str, ...] = ()
-    if form is Form.ARROW:
-        size, batches = ipc.measure(body, MAX_ARROW_BATCHES)
-        intake.check_size(size, " once decompressed")
-        if batches > MAX_ARROW_BATCHES:
-            raise LimitError(f"the stream has over {MAX_ARROW_BATCHES:,} batches; send fewer, larger ones")
-        addresses = _sensor_addresses(ipc.read_schema(body))
+    if form is not Form.ARROW:
+        book = Book(limit_mb=intake.settings.max_body_mb)
+        return _upload(detector.reader.read(io.BytesIO(body), form, book), detector, intake)
+    return read_stream(open_stream(body, intake), detector, intake)
+
+
+def open_stream(body: bytes, intake: Intake) -> ipc.Stream:
+    size, batches = ipc.measure(body, MAX_ARROW_BATCHES)
+    intake.check_size(size, " once decompressed")
+    if batches > MAX_ARROW_BATCHES:
+        raise LimitError(f"the stream has over {MAX_ARROW_BATCHES:,} batches; send fewer, larger ones")
+    return ipc.open_stream(pa.py_buffer(body))
+
+
+def read_stream(stream: ipc.Stream, detector: Detector, intake: Intake) -> Upload:
+    addresses = _sensor_addresses(stream.schema)
+    return _upload(detector.reader.batches(stream.batches), detector, intake, addresses)
+
+
+def _upload(
+    batches: Iterable[Records], detector: Detector, intake: Intake, addresses: tuple[str, ...] = ()
+) -> Upload:
     codes, contexts, kept, count = [], [], [], 0
-    stream = pa.BufferReader(body) if form is Form.ARROW else io.BytesIO(body)
-    for values, context in detector.reader.read(stream, form, Book(limit_mb=intake.settings.max_body_mb)):
+    for values, context in batches:
         count += len(values)
-        _check_count(count, intake)
+        if count > intake.settings.max_records:
+            raise LimitError(f"the body has over {intake.settings.max_records:,} records; send it in parts")
         codes.append(detector.encoder.codes(values))
         contexts.append(context)
         kept.append(None if context is None else values)
-    images = np.concatenate(list(map(detector.encoder.paint, codes)))
-    context = _joined(contexts, list(map(len, codes)))
-    return Upload(
-        images, context, addresses, np.concatenate(codes), None if context is None else _stacked(kept, codes)
-    )
+    if len(codes) == 1:
+        return Upload(detector.encoder.paint(codes[0]), contexts[0], addresses, codes[0], kept[0])
+    joined, context = np.concatenate(codes), _joined(contexts, list(map(len, codes)))
+    stacked = None if context is None else _stacked(kept, codes)
+    return Upload(detector.encoder.paint(joined), context, addresses, joined, stacked)
 
 
 def _opened(body: bytes, declared: Form | None, intake: Intake) -> tuple[bytes, Form]:
@@ -215,23 +232,18 @@ def _sensor_addresses(schema: pa.Schema) -> tuple[str, ...]:
     return tuple(address.decode(errors="replace") for address in listed)
 
 
-def _check_count(count: int, intake: Intake) -> None:
-    if count > intake.settings.max_records:
-        raise LimitError(f"the body has over {intake.settings.max_records:,} records; send it in parts")
-
-
 def _stacked(kept: list[Values | None], codes: list[Codes]) -> Values:
     """NaN stands for the batches that had no context, of which no incident will want a sample."""
     parts = [
         np.full(like.shape, np.nan) if part is None else part for part, like in zip(kept, codes, strict=True)
     ]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return np.concatenate(parts)
 
 
 def _joined(contexts: list[pa.RecordBatch | None], lengths: list[int]) -> pa.RecordBatch | None:
     """Batches of JSON have only the columns that their own records use."""
-    if len(contexts) == 1 or all(context is None for context in contexts):
-        return contexts[0]
+    if all(context is None for context in contexts):
+        return None
     tables = [
         pa.table({"ts": pa.nulls(length)} if context is None else context)
         for context, length in zip(contexts, lengths, strict=True)

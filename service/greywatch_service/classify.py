@@ -121,17 +121,22 @@ class ClassifyEndpoint:
         form = bodies.form_of(headers.get(b"content-type", b"").decode("latin-1"))
         decompressor = bodies.decompressor_of(headers.get(b"content-encoding", b"").decode("latin-1"))
         body = await ticket.receive(receive, int(headers.get(b"content-length", 0)))
-        if decompressor is None and len(body) <= INLINE_BYTES and bodies.is_json(body, form):
-            if len(body) > SMALL_BYTES and self._intake.queued > CROWDED_BYTES:
-                await self._take_turn()
-            return model, bodies.read_small_json(body, model.detector, self._intake)
 
         def read() -> tuple[ServedModel, bodies.Upload]:
             content = body if decompressor is None else bodies.decompressed(body, decompressor, self._intake)
-            by_columns = named is None and form is Form.ARROW
-            chosen = self._models.for_columns(ipc.read_schema(content).names) if by_columns else model
-            return chosen, bodies.read(content, form, chosen.detector, self._intake)
+            if form is not Form.ARROW or not content.startswith(ipc.MAGIC):
+                return model, bodies.read(content, form, model.detector, self._intake)
+            stream = bodies.open_stream(content, self._intake)
+            chosen = named or self._models.for_columns(stream.names)
+            return chosen, bodies.read_stream(stream, chosen.detector, self._intake)
 
+        if decompressor is None and len(body) <= INLINE_BYTES:
+            if len(body) > SMALL_BYTES and self._intake.queued > CROWDED_BYTES:
+                await self._take_turn()
+            if form is Form.ARROW and bodies.is_small_stream(body, INLINE_BYTES):
+                return read()
+            if upload := bodies.read_small(body, form, model.detector, self._intake):
+                return model, upload
         return await asyncio.wrap_future(self._thread.submit(read))
 
     async def _take_turn(self) -> None:
@@ -148,6 +153,9 @@ def _query(query_string: bytes) -> Query:
     if not query_string:
         return Query()
     values = dict(parse_qsl(query_string.decode("latin-1"), keep_blank_values=True))
+    if unknown := values.keys() - Query._fields:
+        known = ", ".join(Query._fields)
+        raise Refusal(Reason.invalid, f'there is no parameter "{min(unknown)[:100]}"; there are {known}')
     return Query(values.get("model"), _switch(values, "probabilities"), _switch(values, "explain"))
 
 

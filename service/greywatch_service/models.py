@@ -1,15 +1,13 @@
 """The bundles a service has loaded."""
 
 from collections.abc import Collection
-from pathlib import Path
 
-import numpy as np
 from pydantic import BaseModel
 
 from greywatch import kdd99, live
 from greywatch.bundle import shipped
 from greywatch.detector import Detector
-from greywatch.errors import BundleError, GreywatchError, RecordError
+from greywatch.errors import GreywatchError
 from greywatch.incidents import Policy
 from greywatch_service.batching import Batcher
 from greywatch_service.metrics import Metrics, ModelMetrics
@@ -49,29 +47,13 @@ def bundles_named(settings: Settings) -> Collection[str]:
 
 
 def load_detectors(settings: Settings) -> list[Detector]:
-    detectors = [_tried(model, settings) for model in bundles_named(settings)]
+    threads = 1 if settings.workers > 1 else None
+    detectors = [Detector.load(model, settings.device, threads=threads) for model in bundles_named(settings)]
     names = [detector.name for detector in detectors]
     for name in names:
         if names.count(name) > 1:
             raise GreywatchError(f'two models are named "{name}"; a bundle goes by the name of its folder')
     return detectors
-
-
-def _tried(model: str, settings: Settings) -> Detector:
-    """Checksums show only that a bundle is as it was written, so it must also judge its own example."""
-    try:
-        detector = Detector.load(model, settings.device, threads=1 if settings.workers > 1 else None)
-        verdicts = detector.judge_images(detector.images(detector.manifest.example))
-        if verdicts.probabilities.shape != (1, len(detector.classes)):
-            raise ValueError("its outputs do not match its classes")
-        if not np.isfinite(verdicts.probabilities).all():
-            raise ValueError("its outputs are not numbers")
-    except Exception as error:  # each runtime has exceptions of its own
-        if isinstance(error, GreywatchError) and not isinstance(error, RecordError):
-            raise
-        cause = " ".join(str(error).split()) or type(error).__name__
-        raise BundleError(f'bundle "{Path(model).name}" cannot be run: {cause}') from error
-    return detector
 
 
 class ServedModel:

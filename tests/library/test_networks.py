@@ -5,6 +5,7 @@ from torch import nn
 from torch.nn import functional
 
 from greywatch.bundle import Architecture
+from greywatch.folding import for_serving
 from greywatch.networks import ChannelNorm, SmallConvolution, Vgg16
 
 NARROW = Architecture("narrow", (4, 6, 8, 8, 8), 8, 0.5)
@@ -36,7 +37,7 @@ def test_it_has_13_convolutions_and_3_dense_layers_and_serves_the_same_function(
     assert sum(isinstance(layer, nn.Linear) for layer in layers) == 3
     for _ in range(30):  # gives the normalisation real statistics to fold
         network(images)
-    torch.testing.assert_close(network.for_serving()(images), network.eval()(images), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(for_serving(network)(images), network.eval()(images), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("pixels", [32, 224])
@@ -47,3 +48,12 @@ def test_the_full_size_has_torchvisions_own_layers(pixels):
         assert ours(torch.zeros(2, 4, 4, 3)).shape == (2, 5)
         assert ours.features[0](torch.zeros(2, 3, 4, 4)).shape == (2, 3, pixels, pixels)
     assert [p.shape for p in ours.parameters()] == [p.shape for p in theirs.parameters()]
+
+
+def test_the_full_size_serves_the_same_function_with_a_49th_of_the_first_dense_layer():
+    torch.manual_seed(0)
+    network, images = Vgg16(Architecture("full", (), 4096, 0.5, 32), 4, 5), torch.rand(3, 4, 4, 3) * 255
+    served = for_serving(network)
+    assert served.classifier[0].weight.shape == (4096, 512)
+    with torch.no_grad():
+        torch.testing.assert_close(served(images), network(images), atol=1e-5, rtol=1e-4)

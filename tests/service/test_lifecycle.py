@@ -236,7 +236,7 @@ def test_a_probe_does_not_wait_for_a_crowd_of_bodies_to_be_read(make_app, exampl
     body = json.dumps([examples["DoS"]] * 20).encode().ljust(500_000)
     read, arrived, everybody = [], [], asyncio.Event()
     monkeypatch.setattr(
-        bodies, "read_small_json", lambda *given, real=bodies.read_small_json: read.append(1) or real(*given)
+        bodies, "read_small", lambda *given, real=bodies.read_small: read.append(1) or real(*given)
     )
 
     async def held():

@@ -2,10 +2,11 @@ import logging
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import torch
 
 from greywatch import Detector, runtimes
-from greywatch.bundle import load_bundle
+from greywatch.bundle import load_bundle, save_bundle
 from greywatch.errors import GreywatchError
 from greywatch.runtimes.pytorch import TorchRuntime
 
@@ -20,10 +21,27 @@ def images(detector):
     return detector.encoder.paint(codes)
 
 
-def test_onnx_and_pytorch_give_the_same_answers(detector, images):
-    pytorch = Detector.load("kdd99", "cpu", runtime="torch").runtime
-    assert (pytorch.name, detector.runtime.name) == ("torch", "onnx")
-    np.testing.assert_allclose(pytorch.run(images), detector.runtime.run(images), atol=2e-4)
+@pytest.mark.parametrize("runtime", ["onnx", "numba"])
+def test_every_runtime_gives_the_answers_of_pytorch(images, runtime):
+    pytorch, other = (Detector.load("kdd99", "cpu", runtime=name).runtime for name in ("torch", runtime))
+    assert (pytorch.name, other.name) == ("torch", runtime)
+    np.testing.assert_allclose(other.run(images), pytorch.run(images), atol=2e-4)
+
+
+def test_a_compiled_verdict_depends_on_no_other_record_nor_on_threads(detector, images):
+    assert detector.runtime.name == "numba"
+    shared = Detector.load("kdd99", "cpu", threads=3).runtime.run(images)
+    for rows in (slice(5, 6), slice(7, 40), slice(None, None, -3)):
+        np.testing.assert_array_equal(detector.runtime.run(images[rows]), shared[rows])
+
+
+@pytest.mark.parametrize("shape", [(1, 5, 48), (1, 4, 49), (5, 49), (0, 5, 49)])
+def test_layers_of_the_wrong_shape_are_refused(tmp_path, shape):
+    bundle = load_bundle("kdd99")
+    layers = safetensors.numpy.save({"0": np.ones(shape, np.float32)})
+    save_bundle(tmp_path, bundle.manifest, {"graph": bundle.read("graph"), "layers": layers})
+    with pytest.raises(GreywatchError, match="do not fit its image and classes"):
+        Detector.load(tmp_path, "cpu")
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])

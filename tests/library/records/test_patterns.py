@@ -1,0 +1,121 @@
+"""The compiled scanner must agree with the general readers on whatever it does not give up."""
+
+import io
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from greywatch.errors import GreywatchError
+from greywatch.records.patterns import Scanner
+from greywatch.records.reader import Form, RecordReader
+from greywatch.records.rules import Rules
+from greywatch.schema import Field, Schema
+
+SCHEMA = Schema(
+    "test",
+    (
+        Field("size", "number", nullable=True),
+        Field("count", "integer", low=0, high=500),
+        Field("service", "category"),
+        Field("protocol", "category", values=("tcp", "udp")),
+        Field("spare", "boolean"),
+    ),
+)
+VOCABULARIES = {"service": ("http", "http_443", "X11"), "protocol": ("tcp",)}
+RULES = Rules(SCHEMA, ("count", "size", "service", "protocol"), VOCABULARIES)
+SCANNER, GENERAL = Scanner(RULES), RecordReader(RULES)
+NAMES = (*SCHEMA.names, "label")
+RECORDS = [
+    dict(zip(NAMES, cells, strict=True))
+    for cells in [
+        (0.1, 3, "http_443", "tcp", 1, "a b"),
+        (-2.5e-07, 500.0, "http_4", "udp", 0, "smurf."),
+        (None, 0, "x11", "tcp", None, ""),
+    ]
+]
+VALUES = [[3, 0.1, 2, 1], [500, -2.5e-07, 0, 0], [0, np.nan, 3, 1]]
+
+
+def as_csv(records, end="\n", quote=""):
+    def cell(value):
+        return f"{quote}{value}{quote}" if isinstance(value, str) else "" if value is None else str(value)
+
+    return "".join(f"{','.join(row)}{end}" for row in [NAMES, *(map(cell, r.values()) for r in records)])
+
+
+TEXTS = [
+    (Form.JSON, json.dumps(RECORDS)),
+    (Form.JSON, json.dumps(RECORDS, separators=",:")),
+    (Form.JSON, json.dumps({"records": RECORDS}, indent=2) + "\n"),
+    (Form.JSON_LINES, "".join(f"{json.dumps(record)}\r\n" for record in RECORDS)),
+    (Form.CSV, as_csv(RECORDS)),
+    (Form.CSV, as_csv(RECORDS, "\r\n", '"').rstrip()),
+]
+
+
+def scanned(form, text):
+    return SCANNER.csv(text) if form is Form.CSV else SCANNER.json(text, lines=form is Form.JSON_LINES)
+
+
+def generally(form, text):
+    batches = list(GENERAL.read(io.BytesIO(text), form))
+    assert all(batch.context is None for batch in batches)
+    return np.concatenate([batch.values for batch in batches])
+
+
+@pytest.mark.parametrize(("form", "text"), TEXTS)
+def test_plain_text_is_scanned(form, text):
+    np.testing.assert_array_equal(scanned(form, text.encode()), VALUES)
+
+
+def test_a_lone_record_is_scanned_and_two_are_no_document():
+    lone = json.dumps(RECORDS[0]).encode()
+    np.testing.assert_array_equal(SCANNER.json(lone), VALUES[:1])
+    assert SCANNER.json(lone + b"," + lone) is None
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({"count": value} for value in (501, -1, 2.5, None, "3")),
+        *({"protocol": value} for value in ("icmp", "", None, 6)),
+        *({"service": value} for value in ("HTTP", " http", "nan", "h\u00e9", 'a"b')),
+        {"spare": 2},
+        {"size": 0.30000000000000004},
+        {"src_ip": "10.0.0.1"},
+        {"Count": 4},
+    ],
+)
+@pytest.mark.parametrize("place", [0, 2])
+def test_it_gives_up_on_a_broken_rule_or_an_odd_record(change, place):
+    records = [record | (change if number == place else {}) for number, record in enumerate(RECORDS)]
+    assert SCANNER.json(json.dumps(records).encode()) is None
+
+
+@given(st.from_regex(r"-?(0|[1-9][0-9]{0,7})(\.[0-9]{1,7})?([eE][-+]?1?[0-5])?", fullmatch=True))
+def test_a_number_is_read_as_python_reads_it(number):
+    assert SCANNER.rows(f"{number},1,http,tcp".encode(), NAMES[:4], ",")[0, 1] == float(number)
+
+
+PIECES = [*(bytes([byte]) for byte in b'01-+.eE"\\,:;[]{} \t\r\n\0\xffxX_'), b"", b"null", b"nan", b"9" * 20]
+EDITS = st.tuples(st.floats(0, 1), st.integers(0, 3), st.sampled_from(PIECES))
+
+
+@settings(max_examples=3000)
+@given(st.sampled_from(TEXTS), st.lists(EDITS, min_size=1, max_size=2))
+def test_what_it_accepts_the_general_readers_read_alike(case, edits):
+    form, text = case[0], case[1].encode()
+    for share, dropped, piece in edits:
+        at = int(share * len(text))
+        text = text[:at] + piece + text[at + dropped :]
+    if (values := scanned(form, text)) is not None:
+        np.testing.assert_array_equal(values, generally(form, text))
+
+
+def test_an_error_is_worded_and_counted_as_without_it():
+    text = as_csv([*RECORDS * 20_000, RECORDS[0] | {"count": 501}]).encode()
+    with pytest.raises(GreywatchError, match=r'line 60002, record 60000: "count" is 501'):
+        list(RecordReader(RULES, compiled=True).read(io.BytesIO(text), Form.CSV))
