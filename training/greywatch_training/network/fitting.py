@@ -1,6 +1,7 @@
-"""The training loop. Each round is seeded alone and saved, so a resumed run ends as an unbroken one."""
+"""The training loop. Each round is seeded alone, so a resumed run ends as an unbroken one."""
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ from greywatch_training.variants import Codes, invent_variants
 
 STATE = "network.safetensors"
 ROUND_STEPS = 500
+SAVING_SHARE = 0.1  # of the time, at most: the full size's state is 1.6 GB, and a GPU's round takes seconds
 WARM_UP = 0.15  # of the steps
 FEWEST_STEPS, MOST_STEPS = 600, 12_000
 VARIED_SHARE = 0.5  # of the examples drawn
@@ -65,9 +67,12 @@ def fit_network(
         if saved := checkpoints.read(STATE):
             trainer.restore(safetensors.torch.load(saved))
         with progress_bar("Training VGG16", trainer.steps) as report:
+            due = 0.0
             while len(trainer.losses) * ROUND_STEPS < trainer.steps:
                 trainer.run_round(report)
-                checkpoints.write(STATE, safetensors.torch.save(trainer.state()))
+                if (started := time.monotonic()) >= due:
+                    checkpoints.write(STATE, safetensors.torch.save(trainer.state()))
+                    due = started + (time.monotonic() - started) / SAVING_SHARE
         return trainer.finish()
 
 
@@ -176,7 +181,8 @@ class Trainer:
         """Each example's chance to be drawn. No more examples are scored than a round trains on."""
         self._model.eval()
         scored = rng.permutation(len(self._weights))[: 2 * ROUND_STEPS * self._recipe.batch_size]
-        batch = max(SCORING_PIXELS // (architecture_of(self._recipe).pixels or self._palettes.side) ** 2, 1)
+        pixels = (architecture_of(self._recipe).pixels or self._palettes.side) ** 2
+        batch = max(SCORING_PIXELS // pixels, self._recipe.batch_size)
         beliefs = [
             self._model(self._codes[rows]).softmax(dim=1).gather(1, self._labels[rows, None])
             for rows in torch.from_numpy(scored).to(self._device).split(batch)
