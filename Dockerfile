@@ -6,7 +6,7 @@ ENV PATH=/opt/greywatch/bin:$PATH NUMBA_CACHE_DIR=/var/cache/greywatch
 RUN python -m venv /opt/greywatch
 COPY . /src
 RUN --mount=type=cache,target=/root/.cache/pip pip install "/src[postgres]"
-# Compiles the sensor now and not at each container's first start. The code suits this processor model only.
+# Compiles the sensor and the network now, and not at each container's first start. The code suits this processor model only.
 RUN greywatch data generate browsing syn_scan --seconds 10 --connections 100 --out /tmp/warm.pcap \
     && greywatch detect /tmp/warm.pcap \
     && greywatch flows /tmp/warm.pcap --model kdd99 --format csv > /dev/null

@@ -41,5 +41,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.$(if $(filter cpu,$*),,[$*])'
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.$(if $(filter cpu,$*),,[$*])'
 	touch $@
