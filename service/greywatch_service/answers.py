@@ -65,7 +65,7 @@ def _results(verdicts: Verdicts, probabilities: bool) -> list[Result]:
         return list(map(Result, labels, verdicts.confidence.tolist(), strict=True))
     shares = _named(classes, rounded(verdicts.probabilities).T if probabilities else ())
     attributions = _named(verdicts.attributions, verdicts.attributions.values())
-    return list(map(Result, labels, verdicts.confidence.tolist(), shares, attributions, strict=True))
+    return list(map(Result, labels, verdicts.confidence.tolist(), shares, attributions, strict=False))
 
 
 def _named(names: Collection[str], columns: Iterable[Any]) -> Iterator[dict[str, float] | msgspec.UnsetType]:
