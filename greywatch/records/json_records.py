@@ -36,6 +36,7 @@ ARRAY_START = re.compile(rb"\s*\[")
 NotFinite = Literal["NaN", "Infinity", "-Infinity"]
 BARE_WORD = re.compile(rb'("(?<!\\")\s*:\s*)(NaN|-?Infinity)(?=\s*[,}])')
 MOST_BARE_WORDS = 1_000_000  # past these the body is just invalid JSON
+DEEPEST = 64  # levels of a record
 MOST_SPELLINGS = 16  # decoders kept for keys that are not the schema's own
 
 FAULT = re.compile(
@@ -236,11 +237,22 @@ def untyped(body: bytes, lines: bool, first_line: int = 1) -> list[dict[str, Any
 
     def decode(text: bytes) -> list[Any]:
         try:
-            return shape(UNTYPED, text)
+            return _shallow(shape(UNTYPED, text))
         except msgspec.ValidationError as error:
             raise _explained(error, {}, shape, text) from None
 
     return _decoded(decode, body.removeprefix(BOM), first_line)
+
+
+def _shallow(rows: list[Any]) -> list[Any]:
+    """The decoder goes as deep as the stack allows, and Arrow then overflows it, which ends the process."""
+    level = rows
+    for _ in range(DEEPEST):
+        members = (one.values() if type(one) is dict else one for one in level)
+        level = [value for values in members for value in values if type(value) in (dict, list)]
+    if level:
+        raise RecursionError
+    return rows
 
 
 def line_of(block: bytes, first_line: int, index: int) -> str:

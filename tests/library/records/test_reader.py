@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from greywatch import kdd99
 from greywatch.errors import FormatError, GreywatchError, RecordError
 from greywatch.records import ipc
-from greywatch.records.reader import Form, RecordReader, form_of
+from greywatch.records.reader import Form, RecordReader, form_of, read_table
 from greywatch.records.rules import Rules
 from greywatch.records.streams import open_file
 from greywatch.schema import Field, Schema
@@ -227,7 +227,7 @@ def test_kdd99_files_need_no_header(tail):
         (b"a," * 1_200_000, "longer than the limit"),
         (b"[{", "not valid JSON"),
         (b'{"records": [3]}', "record 0: must be a JSON object"),
-        (b'{"a":' + b"[" * 100_000, "nested too deep"),
+        (b'{"a":' + b"[" * 1_000_000, "nested too deep"),
         (b"PAR1 and no more", "not a valid Parquet"),
         (as_arrow([GOOD])[:-30], "not a valid Arrow stream"),
     ],
@@ -236,6 +236,12 @@ def test_kdd99_files_need_no_header(tail):
 def test_unreadable_input_names_the_cause(content, message):
     with pytest.raises(GreywatchError, match=message):
         read(content)
+
+
+def test_a_deep_value_in_any_column_of_a_table_is_refused():
+    body = b'{"a":' + b"[" * 20_000 + b"]" * 20_000 + b"}"
+    with pytest.raises(GreywatchError, match="nested too deep"):
+        list(read_table(io.BytesIO(body), Form.JSON))
 
 
 @pytest.mark.parametrize("write", [pyarrow.parquet.write_table, pyarrow.feather.write_feather])
