@@ -126,6 +126,16 @@ def test_a_bad_record_is_named_by_its_own_file_and_line(own_frame, tmp_path):
         trained([tmp_path / "first.csv", tmp_path / "second.csv"], tmp_path / "out")
 
 
+@pytest.mark.parametrize(("label", "problem"), [("", "is empty"), ("teleport", "is 'teleport'")])
+def test_a_bad_label_is_named_by_its_line(detector, examples, tmp_path, label, problem):
+    frame = pd.DataFrame([examples["DoS"]] * 2).assign(label=["smurf", label])
+    (tmp_path / "spaced.csv").write_text(frame.to_csv(index=False, lineterminator="\n\n"))
+    frame.to_json(tmp_path / "lines.json", orient="records", lines=True)
+    for name, line in (("spaced.csv", 5), ("lines.json", 2)):
+        with pytest.raises(GreywatchError, match=f'{name}: line {line}, record 1: "label" {problem}'):
+            evaluate(detector, read_labelled([tmp_path / name]))
+
+
 @pytest.mark.parametrize("where", ["table", "tests"])
 def test_an_unknown_attack_is_named_before_any_work(examples, tmp_path, where):
     for name, labels in (("good", ["normal.", "neptune."]), ("bad", ["normal.", "neptune.", "teleport."])):

@@ -1,6 +1,6 @@
 """Scores verdicts against the truth."""
 
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -147,5 +147,5 @@ def score(truth: Labels, verdicts: Labels, classes: tuple[str, ...], normal_clas
     }
 
 
-def _rate(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None
+def _rate(part: SupportsFloat, whole: SupportsFloat) -> float | None:
+    return float(part) / float(whole) if whole else None

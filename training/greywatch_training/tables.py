@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from greywatch import unsw
 from greywatch.errors import FormatError, GreywatchError, RecordError
 from greywatch.records.columns import match_columns
-from greywatch.records.reader import RecordReader, form_of, read_table
+from greywatch.records.reader import RecordReader, form_of, place_of, read_table
 from greywatch.records.rules import Records, fold
 from greywatch.records.streams import open_file
 from greywatch.schema import LABEL_NAMES
@@ -64,14 +64,13 @@ class LabelledTable:
         try:
             yield from reader.table(self.columns.select(list(places.values()) or [0]))
         except RecordError as error:
-            raise self._in_file(error, reader) from None
+            raise self._in_file(error) from None
 
-    def _in_file(self, error: RecordError, reader: RecordReader | None = None) -> GreywatchError:
+    def _in_file(self, error: RecordError) -> GreywatchError:
         """The error in a row of the whole table, told of the file that the row came from."""
         for source, path in zip(self.sources, self.paths, strict=False):
             if error.index < source["rows"]:
-                place = _place(error, path, reader) if reader and path.is_file() else ""
-                return GreywatchError(f"{path}: {error.after(0, place)}")
+                return _placed(error, path)
             error = error.after(-source["rows"])
         return error
 
@@ -136,7 +135,10 @@ def read_labelled(paths: Sequence[Path], label: str | None = None) -> LabelledTa
                 raise FormatError("there are no records")
             known = datasets.recognise(table.column_names)
             is_unsw = known is not None and known.schema.name == unsw.SCHEMA.name
-            tables.append(_label_last(table, label, is_unsw))
+            table, name = _label_last(table, label, is_unsw)
+        if (blank := pc.index(table.columns[-1], "").as_py()) >= 0:
+            raise _placed(RecordError(blank, name, "is empty; every training record needs a class"), path)
+        tables.append(table)
         sources.append({"file": path.name, "rows": len(table), "sha256": _sha256(path)})
         if is_unsw and (warning := datasets.swapped_unsw_file(path.name, len(table))):
             log.warning(warning)
@@ -161,7 +163,8 @@ def labelled(table: pa.Table, sources: list[dict[str, Any]]) -> LabelledTable:
     return LabelledTable(columns, tuple(labels.dictionary.to_pylist()), places, sources)
 
 
-def _label_last(table: pa.Table, label: str | None, is_unsw: bool) -> pa.Table:
+def _label_last(table: pa.Table, label: str | None, is_unsw: bool) -> tuple[pa.Table, str]:
+    """Also the name that the column of labels had."""
     found = match_columns(table.column_names, (UNSW_CLASS, *LABEL_NAMES) if label is None else (label,))
     if not found:
         wanted = f'named "{label}"' if label else "of labels"
@@ -175,9 +178,7 @@ def _label_last(table: pa.Table, label: str | None, is_unsw: bool) -> pa.Table:
         raise FormatError(f'column "{name}" holds neither names nor numbers') from None
     if is_unsw and fold(name) == UNSW_CLASS:  # the 49-column files leave it empty where there is no attack
         labels = pc.replace_substring_regex(labels, "^$", "Normal")
-    if (blank := pc.index(labels, "").as_py()) >= 0:
-        raise RecordError(blank, name, "is empty; every training record needs a class")
-    return table.remove_column(place).append_column("label", labels)
+    return table.remove_column(place).append_column("label", labels), name
 
 
 def _joined(tables: list[pa.Table], paths: Sequence[Path]) -> pa.Table:
@@ -204,15 +205,12 @@ def _joined(tables: list[pa.Table], paths: Sequence[Path]) -> pa.Table:
     return pa.table(columns, names=[*names, "label"])
 
 
-def _place(error: RecordError, path: Path, reader: RecordReader) -> str:
-    """The line of a bad record. A table keeps no lines, so the file is read again up to it."""
-    with open_file(path) as (head, stream):
-        try:
-            for _ in reader.read(stream, form_of(head)):
-                pass
-        except RecordError as found:
-            return found.place if found.index == error.index else ""
-    return ""
+def _placed(error: RecordError, path: Path) -> GreywatchError:
+    """With its file and line. A table keeps no lines, so the file is read again, unless it was a pipe."""
+    if path.is_file():
+        with open_file(path) as (head, stream):
+            error = error.after(0, place_of(stream, form_of(head), error.index))
+    return GreywatchError(f"{path}: {error}")
 
 
 def _sha256(path: Path) -> str | None:
