@@ -21,6 +21,7 @@ def start_logging() -> None:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)  # httpx names each URL at INFO
     for package in PACKAGES:
         logging.getLogger(package).setLevel(logging.INFO)
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it warns of a home where it can keep no cache
 
 
 def start_daemon_logging(secrets: Iterable[str] = ()) -> None:
