@@ -3,19 +3,16 @@
     python benchmarks/large_table.py FOLDER [--rows 2830743] [-- OPTIONS FOR greywatch train]
 
 It has eight files of 79 columns, with padded names, one name twice, a repeated header, `BENIGN`, rare
-classes, Infinity and NaN. The values are made up, so the scores say nothing of that data set.
+classes, Infinity and NaN. The values are made up, so the bundle's scores say nothing of that data set.
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from processes import GREYWATCH, run
 
 FILES = 8
 CLASSES = {
@@ -76,13 +73,10 @@ def main():
     for number, path in enumerate(paths):
         if not path.exists():
             write_file(path, -(-options.rows // FILES), np.random.default_rng([1, number]))
-    started = time.perf_counter()
-    command = ["-m", "greywatch", "train", *paths, "--out", options.folder / "bundle"]
-    child = subprocess.Popen([sys.executable, *command, *(word for word in for_train if word != "--")])
-    _, status, usage = os.wait4(child.pid, 0)
-    size, peak = sum(path.stat().st_size for path in paths) / 1e9, usage.ru_maxrss * 1024 / 1e9
-    print(f"{size:.2f} GB of CSV: {time.perf_counter() - started:.0f} s, peak {peak:.2f} GB")
-    sys.exit(os.waitstatus_to_exitcode(status))
+    command = [*GREYWATCH, "train", *paths, "--out", options.folder / "bundle"]
+    done = run([*command, *(word for word in for_train if word != "--")])
+    size = sum(path.stat().st_size for path in paths) / 1e9
+    print(f"{size:.2f} GB of CSV: {done.wall:.0f} s, peak {done.megabytes / 1000:.2f} GB")
 
 
 if __name__ == "__main__":
