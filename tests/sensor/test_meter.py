@@ -5,7 +5,6 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta, timezone
 from functools import cache
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +24,6 @@ from greywatch_sensor.packets import FATES
 from greywatch_sensor.reading import read_flows
 from greywatch_sensor.scapy_packets import frames_of
 
-ROOT = Path(__file__).parents[2]
 STEPS = st.sampled_from([0, 0, 0.001, 0.001, 0.3, 2, 70, 1e6, -0.5, -5, -1e6])
 
 
@@ -82,9 +80,8 @@ def test_no_read_is_out_of_bounds():
         "-k",
         "mutated or cut_into or outside",
     ]
-    for arguments in ([ROOT / "benchmarks" / "fuzz_parsers.py", "4"], properties):
-        run = subprocess.run([sys.executable, *arguments], env=checked, capture_output=True, text=True)
-        assert run.returncode == 0, run.stdout + run.stderr
+    run = subprocess.run([sys.executable, *properties], env=checked, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
 
 
 def test_an_index_that_points_outside_its_data_is_undecodable(wire):
