@@ -1,5 +1,6 @@
 """Runs the application under uvicorn, in one process."""
 
+import errno
 import gc
 import socket
 import threading
@@ -94,8 +95,10 @@ def listen(settings: Settings) -> socket.socket:
             backlog=BACKLOG,
         )
     except OSError as error:
+        cause = (error.strerror or "").partition(" (while attempting")[0]  # which names the address again
+        advice = "; choose another --port" if error.errno in (errno.EADDRINUSE, errno.EACCES) else ""
         raise GreywatchError(
-            f"cannot listen on {settings.host} port {settings.port}: {error.strerror}"
+            f"cannot listen on {settings.host} port {settings.port}: {cause}{advice}"
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -16,7 +16,7 @@ import trustme
 
 from greywatch_service import crowd, server
 from greywatch_service.store.store import Store
-from tests.sensor.shipping.mock_service import wait_until
+from tests.waiting import until
 
 PROBE = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
@@ -108,7 +108,7 @@ def test_whoever_stalls_is_cut_off_and_leaves_nothing(
             connect(address, first) for first in (b"", PROBE[:-5], post(b"[", 9), post(b"{", 9, "/heartbeat"))
         ]
         assert [rest_of(client) for client in stalled] == [b""] * 4
-        wait_until(lambda: metric(ordinary, "greywatch_queue_bytes") == 0)
+        until(lambda: metric(ordinary, "greywatch_queue_bytes") == 0)
         assert not rest_of(unread).endswith(b"]}")
 
 
@@ -118,7 +118,7 @@ def test_a_client_is_not_cut_off_while_the_service_is_the_slow_one(
     monkeypatch.setattr(server, "PATIENCE_SECONDS", 1)
     with in_thread(body_timeout=10) as address:
         patient = connect(address, post(json.dumps(examples["DoS"]).encode()))
-        wait_until(lambda: store_held.waiting)
+        until(lambda: store_held.waiting)
         assert rest_of(connect(address)) == b""
         store_held.set()
         assert answer_on(patient).status == 200
@@ -143,7 +143,7 @@ def test_resets_leave_nothing_and_log_no_error(in_thread, connect, large, metric
         for client in clients:
             client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             client.close()
-        wait_until(lambda: metric(ordinary, "greywatch_queue_bytes") == 0)
+        until(lambda: metric(ordinary, "greywatch_queue_bytes") == 0)
         assert counters(ordinary)["flows"] == 100_000
     assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []
 
@@ -187,7 +187,7 @@ def test_overload_gets_503_while_probes_answer_and_the_counters_add_up(
     with in_thread() as address, client_of(address, headers={"Connection": "close"}) as ordinary:
         try:
             admitted = [connect(address, request) for _ in range(8)]
-            wait_until(lambda: len(store_held.waiting) == 8)
+            until(lambda: len(store_held.waiting) == 8)
             admitted.pop().close()  # its work goes on, and so keeps its place
             refused = [answer_on(connect(address, request)) for _ in range(80)]
             assert {(answer.status, answer.headers["Retry-After"]) for answer in refused} == {(503, "1")}
