@@ -1,6 +1,6 @@
 """Times a live attack from its launch to its incident at /incidents. It needs root, iproute2 and nmap.
 
-    python -m benchmarks.detect_latency [--model live] [--rounds 3]
+    python benchmarks/detect_latency.py [--model live] [--rounds 3]
 
 A sensor and a service with default settings run in one network namespace, and the attacker in another.
 Neither has a way out. The clock runs from before the attacker's first packet until a poll shows the incident.
@@ -12,13 +12,13 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from pathlib import Path
 
 import httpx
+from lab import open_lab
+from live_loss import sensing
 from scapy.layers.inet import IP, TCP
-
-from tests.sensor.live.lab import open_lab
-from tests.sensor.live.process import Greywatch
 
 PATIENCE = 8  # seconds
 POLL_SECONDS = 0.02
@@ -49,12 +49,8 @@ def measure(attack, model):
         lab, home = stack.enter_context(open_lab()), stack.enter_context(tempfile.TemporaryDirectory())
         stack.enter_context(lab.near.inside())
         stack.enter_context(socket.create_server((lab.near.address(), 80)))
-        service = stack.enter_context(closing(Greywatch(home, "serve", "--port", 0, "--model", model)))
-        url = service.says(r"http://\S+")[0]
-        sensor = stack.enter_context(closing(Greywatch(home, "sensor", "--interface", "wire0", "--url", url)))
-        sensor.says("listening on")
+        (url, *_), _ = stack.enter_context(sensing(Path(home), "--model", model))
         client = stack.enter_context(httpx.Client(trust_env=False))
-        client.get(f"{url}/readyz")
 
         attacker = threading.Thread(target=attack, args=[lab])
         started = time.monotonic()

@@ -21,10 +21,10 @@ from itertools import count
 from pathlib import Path
 
 import httpx
-from detect_speed import batches, write_varied
-from large_captures import write_flood
+from large_captures import write_flood, write_timed
 
 from greywatch.records import ipc
+from greywatch_sensor.reading import Reading
 from greywatch_sensor.settings import SensorSettings
 from greywatch_sensor.shipping.batches import Batcher
 from greywatch_service.app import create_app
@@ -34,7 +34,10 @@ from greywatch_service.store.recorder import Tally
 from greywatch_service.store.store import Store
 
 HEADERS = {"Content-Type": ipc.MEDIA_TYPE, "Accept": ipc.MEDIA_TYPE, "Content-Encoding": "zstd"}
-CAPTURES = {"varied": write_varied, "flood": lambda path: write_flood(path, 500_000, 100_000)}
+CAPTURES = {
+    "varied": lambda path: write_timed(path, "varied", "usual", 0),
+    "flood": lambda path: write_flood(path, 500_000, 100_000),
+}
 
 names = (f"sensor-{number}" for number in count())
 
@@ -109,7 +112,7 @@ def main():
                 path = arguments.folder / f"{name}.pcap"
                 if not path.exists():
                     CAPTURES[name](path)
-                records = list(batches(path))
+                records = list(Reading([path]))
                 rate(url, [pack(records, arguments.batch_records)[:3]], "")  # warms the service up
                 for sensors in arguments.sensors:
                     compare(url, name, records, sensors, arguments)

@@ -7,13 +7,13 @@ repeated on following days.
 """
 
 import argparse
-import sys
 from functools import cache
 from pathlib import Path
 
 import flow_files
 import numpy as np
-from capture_speed import run, show
+from capture_speed import show
+from processes import GREYWATCH, in_turns
 
 from greywatch_sensor.packets import SECOND
 
@@ -48,11 +48,8 @@ def main():
     for name in arguments.formats:
         if not (path := arguments.folder / name).exists():
             WRITERS[name](connections(), path)
-        runs = [
-            run([sys.executable, "-m", "greywatch", "detect", str(path), "--device", "cpu"])
-            for _ in range(arguments.rounds)
-        ]
-        print(f"  {CONNECTIONS / show(name, runs).wall:,.0f} flows/s, of {path.stat().st_size / 1e6:.0f} MB")
+        (run,) = in_turns([[*GREYWATCH, "detect", path, "--device", "cpu"]], arguments.rounds)
+        print(f"  {CONNECTIONS / show(name, run).wall:,.0f} flows/s, of {path.stat().st_size / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -1,185 +1,261 @@
-"""Packet loss of the sensor and of `tcpdump -w` under tcpreplay, over a veth pair between two test hosts.
+"""The highest loss-free rate of interface -> sensor -> service -> store, and of `tcpdump -w`.
 
-Run as root from the repository's root: python -m benchmarks.live_loss [--traffic short|bulk] [--rates ...]
+    sudo python benchmarks/live_loss.py FOLDER [--traffic short bulk] [--rates PACKETS_A_SECOND...]
 
-Loss is the share of the packets sent that did not reach the meter, or tcpdump's file. Both get a ring of
-the same size. The sensor does all its work, up to posting to a sink that stands in for a remote service.
+One core sends TCP connections over a veth pair between two test hosts. All that is measured shares one other
+core, and gets a ring of the same size. FOLDER takes a few GB for a while.
+
+A rate is loss-free if every packet reaches the meter and the store counts every connection, or if every
+packet reaches tcpdump's file. Neither may be more than LAG behind when the last is sent, so that a ring or a
+spool does not pass for speed.
 """
 
 import argparse
+import ctypes
 import os
 import re
 import signal
+import socket
 import struct
 import subprocess
 import tempfile
-import threading
 import time
-from contextlib import closing
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
+import httpx
 import numpy as np
+from lab import open_lab
+from processes import GREYWATCH, LOAD_CORE, SERVER_CORE, megabytes, serving
+from prometheus_client.parser import text_string_to_metric_families
 
-from greywatch_sensor.settings import SensorSettings
-from greywatch_sensor.shipping.client import ARROW_STREAM
-from tests.sensor.live.lab import Lab, open_lab
-from tests.sensor.live.process import Greywatch
+from greywatch_sensor.settings import DEFAULT_METRICS, SensorSettings
 
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
 OUT, BACK = 0, 1
 OPEN = [(OUT, SYN, 0), (BACK, SYN | ACK, 0), (OUT, ACK, 0)]
 CLOSE = [(OUT, FIN | ACK, 0), (BACK, FIN | ACK, 0), (OUT, ACK, 0)]
-UNANSWERED = [(OUT, SYN, 0)]
 REFUSED = [(OUT, SYN, 0), (BACK, RST | ACK, 0)]
 EXCHANGE = [*OPEN, (OUT, ACK, 80), (BACK, ACK, 300), (OUT, ACK, 0), *CLOSE]
 DOWNLOAD = [*OPEN, (OUT, ACK, 200), *[(BACK, ACK, 1460), (BACK, ACK, 1460), (OUT, ACK, 0)] * 11, *CLOSE]
-# Dialogues of (direction, flags, payload bytes), and how many connections have each.
-TRAFFIC = {
-    "short": [(UNANSWERED, 80_000), (REFUSED, 160_000), (EXCHANGE, 53_333)],
-    "bulk": [(DOWNLOAD, 10_000)],
-}
+# Dialogues of (direction, flags, payload bytes), and how many connections have each. They are sent over and
+# over, and each has ended by the time that its ports come round again.
+TRAFFIC = {"short": [(REFUSED, 360_000), (EXCHANGE, 60_000)], "bulk": [(DOWNLOAD, 10_000)]}
 SERVER_PORTS = (80, 443, 22, 25, 8080, 3306, 445, 993)
 STAGGER = 50  # connections that start between one packet of a connection and its next
 
+SOL_PACKET, QDISC_BYPASS = 263, 20  # <linux/if_packet.h>
+BURST = 256  # packets in one system call
 
-def write_traffic(path: Path, lab: Lab, kinds: list[tuple[list[tuple[int, int, int]], int]]) -> None:
+SECONDS = 6  # of sending, in each trial
+HALVINGS = 3  # of the range of rates, if the sender's top speed is too much
+LAG = 0.5  # seconds
+REPORTING = 1.35  # seconds that an idle sensor may hold a connection: its first report, the ring and a batch
+PATIENCE = 3.0  # seconds after the last packet
+
+HEADER = (
+    "| traffic | receiver | packets/s | connections/s | lost | behind | CPU | peak MB |\n"
+    "| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |"
+)
+
+
+class Sent(NamedTuple):
+    packets: int
+    connections: int
+    rate: float  # packets a second
+    at_top_speed: bool
+
+
+class Trial(NamedTuple):
+    sent: Sent
+    lost: float  # the share of packets, or of connections if that is more
+    behind: float  # seconds
+    cpu: float  # the share of a core
+    megabytes: list[float]  # of each process
+
+    @property
+    def is_loss_free(self):
+        return not self.lost and self.behind <= LAG
+
+    def row(self, traffic, receiver):
+        sent = self.sent
+        rate = f"{sent.rate:,.0f}" + " (the sender's limit)" * sent.at_top_speed
+        cells = [traffic, receiver, rate, f"{sent.rate * sent.connections / sent.packets:,.0f}"]
+        cells += [f"{self.lost:.2%}" if self.lost else "0", f"{self.behind:.1f} s", f"{self.cpu:.0%}"]
+        return f"| {' | '.join(cells)} | {' + '.join(f'{size:,.0f}' for size in self.megabytes)} |"
+
+
+class Traffic:
     """Interleaved TCP connections between the two hosts. With no checksums, their own stacks stay silent."""
-    dialogues = [dialogue for dialogue, count in kinds for _ in range(count)]
-    packets = []
-    for number, pick in enumerate(np.random.default_rng(0).permutation(len(dialogues)).tolist()):
-        hosts = (lab.far, lab.near)
-        ports = (1024 + number % 64_000, SERVER_PORTS[number // 64_000])
-        sequence = [number, number]
-        for step, (side, flags, size) in enumerate(dialogues[pick]):
-            source, target = hosts[side], hosts[1 - side]
-            tcp = struct.pack(
-                "!HHIIBBHI",
-                ports[side],
-                ports[1 - side],
-                sequence[side],
-                sequence[1 - side],
-                0x50,
-                flags,
-                512,
-                0,
-            )
-            sequence[side] += size + bool(flags & (SYN | FIN))
-            frame = source.ip_frame(target, 6, tcp + b"x" * size, identification=step)
-            packets.append((number + step * STAGGER, frame))
-    packets.sort(key=lambda packet: packet[0])
-    with path.open("wb") as file:
-        file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1))
-        for _, frame in packets:
-            file.write(struct.pack("<4I", 0, 0, len(frame), len(frame)) + frame)
+
+    def __init__(self, lab, kinds):
+        self._far = lab.far
+        dialogues = [dialogue for dialogue, count in kinds for _ in range(count)]
+        hosts, packets = (lab.far, lab.near), []
+        for number, pick in enumerate(np.random.default_rng(0).permutation(len(dialogues)).tolist()):
+            ports, sequence = (1024 + number % 64_000, SERVER_PORTS[number // 64_000]), [number, number]
+            for step, (side, flags, size) in enumerate(dialogues[pick]):
+                ends = ports[side], ports[1 - side], sequence[side], sequence[1 - side]
+                segment = struct.pack("!HHIIBBHI", *ends, 0x50, flags, 512, 0) + b"x" * size
+                sequence[side] += size + bool(flags & (SYN | FIN))
+                frame = hosts[side].ip_frame(hosts[1 - side], 6, segment, identification=step)
+                packets.append((number + step * STAGGER, step == 0, frame))
+        packets.sort(key=lambda packet: packet[0])
+        self._begun = np.cumsum([0, *(is_first for _, is_first, _ in packets)])
+        self._data = np.frombuffer(b"".join(frame for *_, frame in packets), np.uint8)
+        sizes = np.array([len(frame) for *_, frame in packets])
+        self._vectors = np.column_stack([self._data.ctypes.data + sizes.cumsum() - sizes, sizes])  # iovecs
+        self._messages = np.zeros((len(sizes), 8), np.int64)  # struct mmsghdr, on a 64-bit machine
+        self._messages[:, 2] = self._vectors.ctypes.data + self._vectors.strides[0] * np.arange(len(sizes))
+        self._messages[:, 3] = 1
+
+    def send(self, rate):
+        """Rate 0 is as fast as it will go."""
+        with ThreadPoolExecutor(1) as thread:
+            packets = thread.submit(self._send, rate).result()
+        loops, rest = divmod(packets, len(self._messages))
+        return Sent(packets, int(loops * self._begun[-1] + self._begun[rest]), packets / SECONDS, not rate)
+
+    def _send(self, rate):
+        """With sendmmsg, which the socket module lacks. tcpreplay makes a system call for each packet."""
+        os.sched_setaffinity(0, [int(LOAD_CORE)])
+        sendmmsg, packets = ctypes.CDLL(None, use_errno=True).sendmmsg, 0
+        with self._far.inside(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0) as sender:
+            sender.setsockopt(SOL_PACKET, QDISC_BYPASS, 1)
+            sender.bind(("wire0", 0))
+            started = time.monotonic()
+            while (elapsed := time.monotonic() - started) < SECONDS:
+                if rate and packets > rate * elapsed:
+                    continue
+                burst = self._messages[packets % len(self._messages) :][:BURST]
+                if (count := sendmmsg(sender.fileno(), burst.ctypes, len(burst), 0)) < 0:
+                    raise OSError(ctypes.get_errno(), "sendmmsg failed")
+                packets += count
+        return packets
 
 
-def replay(lab: Lab, path: Path, rate: int, packets: int) -> tuple[int, float]:
-    """The packets sent, and how many a second. Rate 0 is as fast as it will go."""
-    pace = [f"--pps={rate}", "--pps-multi=32"] if rate else ["--topspeed"]
-    command = [
-        "tcpreplay",
-        "-i",
-        "wire0",
-        "--preload-pcap",
-        "--no-flow-stats",
-        "--loop=0",
-        f"--limit={packets}",
-    ]
-    report = subprocess.run(
-        [*lab.far.prefix, *command, *pace, path], check=True, capture_output=True, text=True
-    )
-    return int(number_in(report.stdout, r"Successful packets:\s+(\d+)")), number_in(
-        report.stdout, r"([\d.]+) pps"
-    )
-
-
-def number_in(text: str, pattern: str) -> float:
-    found = re.search(pattern, text)
-    assert found, text
-    return float(found[1].replace(",", ""))
-
-
-def run_tcpdump(lab: Lab, path: Path, rate: int, packets: int) -> str:
-    output = path.with_name("tcpdump.pcap")
-    command = [
-        "tcpdump",
-        "-i",
-        "wire0",
-        "-B",
-        str(SensorSettings.buffer_mb << 10),
-        "-Z",
-        "root",
-        "-w",
-        output,
-    ]
-    with subprocess.Popen([*lab.near.prefix, *command], stderr=subprocess.PIPE, text=True) as tcpdump:
+@contextmanager
+def listening(command):
+    """Runs a receiver on SERVER_CORE, from when it says that it is listening."""
+    pinned = ["taskset", "-c", SERVER_CORE, *map(str, command)]
+    with subprocess.Popen(pinned, stderr=subprocess.PIPE, text=True) as process:
         try:
-            tcpdump.stderr.readline()
-            idle = cpu_seconds(tcpdump.pid)
-            sent, reached = replay(lab, path, rate, packets)
-            time.sleep(2)  # it holds a block that is not full for a second, and does not read it at exit
-            cpu = cpu_seconds(tcpdump.pid) - idle
+            said = []
+            while "listening on" not in (line := process.stderr.readline()):
+                said.append(line)
+                if not line:
+                    raise SystemExit(f"{command} did not start: {''.join(said)}")
+            yield process
         finally:
-            tcpdump.send_signal(signal.SIGINT)
-        seen = number_in(tcpdump.stderr.read(), r"(\d+) packets captured")
-    output.unlink()
-    return row(sent, reached, seen, cpu)
+            process.kill()
 
 
-def run_sensor(lab: Lab, path: Path, rate: int, packets: int) -> str:
-    with lab.near.inside(), ThreadingHTTPServer(("127.0.0.1", 0), Sink) as sink:
-        threading.Thread(target=sink.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{sink.server_port}"
-        with closing(Greywatch(path.parent, "sensor", "--interface", "wire0", "--url", url)) as sensor:
-            sensor.says("listening on")
-            idle = cpu_seconds(sensor.process.pid)
-            sent, reached = replay(lab, path, rate, packets)
-            cpu = cpu_seconds(sensor.process.pid) - idle
-            assert sensor.end(signal.SIGINT) == 0
-            assert not re.search("overflow|left in|rejected", sensor.log), sensor.log
-        sink.shutdown()
-    return row(sent, reached, number_in(sensor.log, r"([\d,]+) packets"), cpu)
+def cpu_seconds(*pids):
+    stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
+    return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
 
 
-class Sink(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
+def try_tcpdump(traffic, rate, folder):
+    ring = SensorSettings.buffer_mb << 10
+    with listening(
+        ["tcpdump", "-i", "wire0", "-B", ring, "-Z", "root", "-w", folder / "out.pcap"]
+    ) as tcpdump:
 
-    def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["Content-Length"]))
-        self.wfile.write(
-            f"HTTP/1.1 200 OK\r\nContent-Type: {ARROW_STREAM}\r\nContent-Length: 0\r\n\r\n".encode()
+        def captured():
+            tcpdump.send_signal(signal.SIGUSR1)
+            return int(re.search(r"(\d+) packets? captured", tcpdump.stderr.readline())[1])
+
+        idle = cpu_seconds(tcpdump.pid)
+        sent = traffic.send(rate)
+        behind = (sent.packets - captured()) / sent.rate
+        lost = shortfall(captured, sent.packets)
+        return Trial(
+            sent, lost, behind, (cpu_seconds(tcpdump.pid) - idle) / SECONDS, [megabytes(tcpdump.pid)]
         )
 
 
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+@contextmanager
+def sensing(folder, *options):
+    """A service with these options and a store in the folder, and a sensor that sends to it."""
+    with serving(
+        [*GREYWATCH, "serve", "--device", "cpu", "--data-dir", folder / "store", *options]
+    ) as service:
+        sensor = [*GREYWATCH, "sensor", "--interface", "wire0", "--url", service.url]
+        with listening([*sensor, "--spool", folder / "spool"]) as process:
+            yield service, process
 
 
-def row(sent: int, reached: float, seen: float, cpu: float) -> str:
-    return f"{sent:>11,} {reached:>11,.0f} {sent - seen:>10,.0f} {cpu / (sent / reached):>6.0%}"
+def try_greywatch(traffic, rate, folder):
+    with sensing(folder) as (service, sensor), httpx.Client(trust_env=False, timeout=30) as client:
+
+        def total(url, name):
+            families = text_string_to_metric_families(client.get(f"{url}/metrics").text)
+            return sum(
+                sample.value for family in families for sample in family.samples if sample.name == name
+            )
+
+        def stored():
+            return total(service.url, "greywatch_flows_total")  # it counts what the store has committed
+
+        def metered():
+            return total("http://{}:{}".format(*DEFAULT_METRICS), "greywatch_sensor_metered_total")
+
+        pids = sensor.pid, service.pid
+        idle = cpu_seconds(*pids)
+        sent = traffic.send(rate)
+        behind = max((1 - stored() / sent.connections) * SECONDS - REPORTING, 0)
+        lost = max(shortfall(stored, sent.connections), shortfall(metered, sent.packets))
+        return Trial(sent, lost, behind, (cpu_seconds(*pids) - idle) / SECONDS, list(map(megabytes, pids)))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--traffic", choices=TRAFFIC, default="short")
-    parser.add_argument("--rates", type=int, nargs="+", default=[100_000, 200_000, 0], help="0 is top speed")
-    parser.add_argument("--seconds", type=float, default=3, help="at top speed, millions of packets")
+def shortfall(count, expected):
+    """The share by which a growing count ends up off."""
+    deadline = time.monotonic() + PATIENCE
+    while (reached := count()) < expected and time.monotonic() < deadline:
+        time.sleep(0.25)
+    return abs(1 - reached / expected)
+
+
+RECEIVERS = {"sensor, service and store": try_greywatch, "`tcpdump -w`": try_tcpdump}
+
+
+def highest(trial):
+    """The fastest loss-free trial, or else the slowest that was tried."""
+    latest = trial(0)
+    if latest.is_loss_free:
+        return latest
+    best, low, high = None, 0, latest.sent.rate
+    for _ in range(HALVINGS):
+        latest = trial(rate := round((low + high) / 2))
+        best, low, high = (latest, rate, high) if latest.is_loss_free else (best, low, rate)
+    return best or latest
+
+
+def print_rates(folder, kinds=tuple(TRAFFIC), rates=()):
+    """Prints a table of each receiver's highest loss-free rate, or of these `rates`."""
+    print(HEADER)
+    with open_lab() as lab, lab.near.inside():
+        for kind in kinds:
+            traffic = Traffic(lab, TRAFFIC[kind])
+            for name, receive in RECEIVERS.items():
+
+                def trial(rate, receive=receive, traffic=traffic):
+                    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                        return receive(traffic, rate, Path(scratch))
+
+                for result in map(trial, rates) if rates else [highest(trial)]:
+                    print(result.row(kind, name), flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--traffic", nargs="+", choices=TRAFFIC, default=list(TRAFFIC))
+    parser.add_argument("--rates", type=int, nargs="+", default=(), help="try only these; 0 is top speed")
     options = parser.parse_args()
-    with open_lab() as lab, tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "traffic.pcap")
-        write_traffic(path, lab, TRAFFIC[options.traffic])
-        print(f"{'':8} {'asked':>10} {'sent':>11} {'packets/s':>11} {'lost':>10} {'CPU':>6}")
-        for rate in options.rates:
-            packets = int(options.seconds * (rate or 1_000_000))
-            for name, run in (("tcpdump", run_tcpdump), ("sensor", run_sensor)):
-                print(
-                    f"{name:8} {f'{rate:,}' if rate else 'top':>10} {run(lab, path, rate, packets)}",
-                    flush=True,
-                )
+    print_rates(options.folder.absolute(), options.traffic, options.rates)
 
 
 if __name__ == "__main__":

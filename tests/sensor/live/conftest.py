@@ -1,6 +1,6 @@
 import pytest
 
-from tests.sensor.live.lab import UnavailableError, open_lab
+from benchmarks.lab import UnavailableError, open_lab
 
 
 @pytest.fixture

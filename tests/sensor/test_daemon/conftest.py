@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from benchmarks.lab import Host
 from tests.sensor.live.conftest import lab
-from tests.sensor.live.lab import Host
 from tests.sensor.live.process import Greywatch
 from tests.sensor.shipping.conftest import service
 

@@ -1,6 +1,5 @@
 """Two test hosts, each a network namespace with no way out, joined by veth pairs."""
 
-import ctypes
 import os
 import secrets
 import shutil
@@ -9,8 +8,6 @@ import struct
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
-
-CLONE_NEWNET = 0x40000000
 
 
 class UnavailableError(Exception):
@@ -41,11 +38,11 @@ class Host:
             Path("/proc/thread-self/ns/net").open() as home,
             Path("/run/netns", self.namespace).open() as here,
         ):
-            _enter(here)
+            os.setns(here, os.CLONE_NEWNET)
             try:
                 yield
             finally:
-                _enter(home)
+                os.setns(home, os.CLONE_NEWNET)
 
     def ip_frame(self, other, protocol, content, *, identification, wire=0, tag=b""):
         """With no IP checksum, so the other host drops it in silence."""
@@ -96,8 +93,3 @@ def open_lab():
     finally:
         for host in (lab.near, lab.far):
             subprocess.run(["ip", "netns", "delete", host.namespace], capture_output=True)
-
-
-def _enter(namespace):
-    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), CLONE_NEWNET):
-        raise OSError(ctypes.get_errno(), "setns failed")
