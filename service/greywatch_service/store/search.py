@@ -13,7 +13,20 @@ from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, model_validator
-from sqlalchemy import ColumnElement, Connection, LargeBinary, Row, bindparam, exists, func, select, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    LargeBinary,
+    Row,
+    and_,
+    bindparam,
+    case,
+    exists,
+    func,
+    select,
+    true,
+    tuple_,
+)
 
 from greywatch.errors import GreywatchError
 from greywatch.incidents.addresses import span_of
@@ -119,9 +132,17 @@ class _Search:
             yield incidents.c, [*since, *self._within(incidents.c, self._spans)]
         narrower, *wider = self._spans
         named = incidents.c[narrower].between(*self._spans[narrower])
-        among = incidents.c.id.in_(select(parties.c.incident).where(*self._party(narrower)))
-        rest = [*self._within(incidents.c, wider), *self._times]
-        yield incidents.c, [named, *rest], [among, *rest]
+        other = self._within(incidents.c, wider)
+        yield incidents.c, [named, *other, *self._times], [*self._unnamed(narrower, other), *self._times]
+
+    def _unnamed(self, end: str, other: Conditions) -> Conditions:
+        """By the matching parties if those are few, or else by the incidents that name no address."""
+        having = select(parties.c.incident).where(*self._party(end))
+        if self._connection.scalar(having.offset(NEWEST).limit(1)) is None:
+            return [incidents.c.id.in_(having), *other]
+        # A CASE keeps a planner from looking parties up before it has tested the other end.
+        (own,) = self._within(incidents.c, [end])
+        return [incidents.c[end].is_(None), case((and_(true(), *other), own))]
 
     def _newest(self, count: int, *conditions: ColumnElement[bool]) -> Any:
         query = select(*incidents.c["first_seen", "id", "kind", "source", "target"])
