@@ -35,6 +35,7 @@ def jit[Function: Callable[..., Any]](function: Function) -> Function:
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     if (folder := _cache_folder()) and not numba.config.DISABLE_JIT:
         dispatcher._cache = _Cache(function, folder)
+        dispatcher._compilation_chain_init_hook = lambda: None  # it searches every package for plug-ins
     return cast(Function, dispatcher)
 
 
@@ -139,10 +140,13 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
             log.warning("%s uses a large global, so every start compiles it again", self._function.__name__)
             return
         path = self._path(signature, compiled.codegen)
+        *content, environments = compiled._reduce()
+        # Loading an environment imports its module, which for Numba's own takes tens of milliseconds.
+        content.append([environment for environment in environments if environment.consts])
         with suppress(OSError):  # a full disk must not stop the work
             for old in self._folder.glob(f"{self._family}-*"):
                 if not old.name.startswith(self._edition):
                     old.unlink()
             part = path.with_suffix(f".{os.getpid()}")
-            part.write_bytes(serialize.dumps(compiled._reduce()))
+            part.write_bytes(serialize.dumps(content))
             part.replace(path)
