@@ -49,7 +49,7 @@ def detect(
         policy = Policy(home_net or (), allow or ())
         detector = Detector.load(model, device.value)
         policy.check_classes(detector.attacks)
-        settings = MeterSettings(key_by_vlan=key_by_vlan, exports=exports, packed_addresses=True)
+        settings = MeterSettings(key_by_vlan=key_by_vlan, exports=exports, for_watch=True)
         reading = reading_for(detector, files, settings)
         watch = Watch(detector, policy)
 

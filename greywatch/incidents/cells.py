@@ -20,6 +20,7 @@ from greywatch.incidents.runs import Numbers, numbered
 MINUTE = 60 * SECOND
 MANY = 32  # in a minute and class: the most sources or targets of a network, and networks of a source
 MOST_CELLS = 1024  # in a minute and class; past this, new ones share the cell of any source and any target
+GLANCE = 64  # one alert in this many
 
 # The columns in which places are worked on. An address is two words and its size in bytes.
 SHEET, SOURCE, TARGET = slice(0, 3), slice(3, 6), slice(6, 9)
@@ -118,11 +119,10 @@ def _too_many(owners: Numbers, members: NDArray[Any], already: Mask) -> Mask:
     """For each row, whether its owner has over MANY distinct members, or a row that says it had."""
     crowded = np.zeros(owners.max() + 1, bool)
     crowded[owners[already]] = True
-    if len(rows := np.flatnonzero(~crowded.take(owners))):
-        pairs, _ = numbered(
-            *(column[rows] if len(rows) < len(owners) else column for column in (owners, *members))
-        )
-        crowded |= np.bincount(pairs[:, 0].astype(np.intp), minlength=len(crowded)) > MANY
+    for step in (GLANCE, 1):  # a few of a flood's rows settle it, and spare numbering the rest
+        if len(rows := step * np.flatnonzero(~crowded.take(owners[::step]))):
+            pairs, _ = numbered(*(column.take(rows) for column in (owners, *members)))
+            crowded |= np.bincount(pairs[:, 0].astype(np.intp), minlength=len(crowded)) > MANY
     return crowded.take(owners)
 
 

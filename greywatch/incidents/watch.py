@@ -72,7 +72,7 @@ class Watch:
             self._keep(judging.result())
 
         ahead = Ahead[None](BATCHES_AHEAD)
-        threads = min(os.process_cpu_count() or 1, MOST_THREADS)
+        threads = min(max((os.process_cpu_count() or 1) - 1, 1), MOST_THREADS)  # this one keeps a core
         with ThreadPoolExecutor(threads, "judge") as judges, ThreadPoolExecutor(1, "file") as filer:
             for batch in batches:
                 for _, part in self._parts(batch):

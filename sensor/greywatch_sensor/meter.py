@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
-from typing import Protocol
+from itertools import chain, cycle
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from greywatch.ahead import Ahead
 from greywatch.errors import GreywatchError
 from greywatch.jit import Array
 from greywatch_sensor.addresses import address_words
+from greywatch_sensor.connections import CONNECTION
 from greywatch_sensor.decode.block import Decoder, decode_block, pass_time
 from greywatch_sensor.duplicates import new_recent
 from greywatch_sensor.fragments import join_fragments, new_fragments
@@ -43,7 +44,9 @@ class MeterSettings:
     duplicate_window: float = SensorSettings.duplicate_window
     first_flow_id: int = 0
     schemas: tuple[str, ...] = tuple(SCHEMAS)  # whose features the records carry
-    packed_addresses: bool = False  # 16 bytes in place of text, which only a `Watch` reads
+    for_watch: bool = (
+        False  # addresses are 16 bytes in place of text, and revisions with no news are left out
+    )
     ignore: tuple[tuple[str, int], ...] = ()  # TCP endpoints, as (address, port)
     exports: Exports = Exports.auto  # for a `Reading`; a meter alone sees only packets
 
@@ -84,7 +87,7 @@ class Meter:
     ) -> None:
         settings = settings or MeterSettings()
         self._inspect = inspect
-        self._finals_only = finals_only
+        self._finals_only, self._news_only = finals_only, settings.for_watch
         self._counters = np.zeros(1, COUNTERS)[0]
         self._decoder = Decoder(
             np.zeros(_PACKET_ROWS, PACKET),
@@ -103,17 +106,20 @@ class Meter:
             MAX_BATCH_ROWS,
             self._counters,
         )
-        self._recorder = Recorder(settings.schemas, settings.max_connections, (), settings.packed_addresses)
+        self._recorder = Recorder(settings.schemas, settings.max_connections, (), settings.for_watch)
         self._held: Frames | None = None  # a frame whose jump in time the next one must confirm
         self._reported = 0
         self._batches: list[pa.RecordBatch] = []
 
-    def feed(self, frames: Frames) -> Iterator[pa.RecordBatch]:
-        """Meter a block. Nothing refers to its memory afterwards."""
+    def feed(self, frames: Frames, *, full_only: bool = False) -> Iterator[pa.RecordBatch]:
+        """Meter a block. Nothing refers to its memory afterwards.
+
+        With `full_only`, records that do not fill a batch wait for a later call: each costs a millisecond.
+        """
         if len(frames.index):
             self._release(int(frames.index["time"][0]))
             self._decode(frames, UNKNOWN)
-        return self._collect()
+        return self._collect(full_only)
 
     def advance(self, time_ns: int) -> Iterator[pa.RecordBatch]:
         """Let time pass on a quiet link. Every frame from before `time_ns` should have been fed."""
@@ -190,14 +196,20 @@ class Meter:
         yield from self._records(reports)
 
     def _records(self, reports: Array) -> Iterator[pa.RecordBatch]:
-        if len(batch := self._recorder.records(reports, self._finals_only)):
+        if len(batch := self._recorder.records(reports, self._finals_only, self._news_only)):
             yield batch
 
-    def _collect(self) -> Iterator[pa.RecordBatch]:
-        if self._reported:
+    def _collect(self, full_only: bool = False) -> Iterator[pa.RecordBatch]:
+        if self._reported and not full_only:
             self._batches += self._make_batch()
         batches, self._batches = self._batches, []
         return iter(batches)
+
+
+class _Handover(NamedTuple):
+    thread: ThreadPoolExecutor
+    ahead: Ahead[list[pa.RecordBatch]]
+    buffers: Iterator[Array]
 
 
 class FileMeter(Meter):
@@ -207,18 +219,20 @@ class FileMeter(Meter):
     """
 
     @cached_property
-    def _windows(self) -> tuple[ThreadPoolExecutor, Ahead[list[pa.RecordBatch]]]:
-        return ThreadPoolExecutor(1, "windows"), Ahead(_BATCHES_AHEAD)
+    def _windows(self) -> _Handover:
+        # The table fills one buffer while the windows read those before it.
+        buffers = [np.zeros(MAX_BATCH_ROWS, CONNECTION) for _ in range(_BATCHES_AHEAD + 1)]
+        return _Handover(ThreadPoolExecutor(1, "windows"), Ahead(_BATCHES_AHEAD), cycle(buffers))
 
     def flush(self) -> Iterator[pa.RecordBatch]:
         yield from super().flush()
-        yield from chain.from_iterable(self._windows[1].finish())
+        yield from chain.from_iterable(self._windows.ahead.finish())
 
     def _records(self, reports: Array) -> Iterator[pa.RecordBatch]:
-        own = reports.view(np.uint8).copy().view(reports.dtype)  # as bytes, which NumPy copies far faster
-        batches = super()._records(own)  # lazy, so the work is done where it is read
-        thread, ahead = self._windows
-        return chain.from_iterable(ahead.add(thread.submit(list, batches)))
+        thread, ahead, buffers = self._windows
+        self._tracker = self._tracker._replace(reports=next(buffers))
+        batches = super()._records(reports)  # lazy, so the work is done where it is read
+        return chain.from_iterable(ahead.add(thread.submit(lambda: list(batches))))
 
 
 def _bounded(time_ns: int) -> int:

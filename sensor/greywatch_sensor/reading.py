@@ -126,7 +126,7 @@ class Reading:
 
     def _read_capture(self, source: Source) -> Iterator[Iterator[pa.RecordBatch]]:
         for frames in self._each(captures.frames_in(source)):
-            yield self._meter.feed(frames)
+            yield self._meter.feed(frames, full_only=not source.is_live)
             yield self._exported()
 
     def _exported(self) -> Iterator[pa.RecordBatch]:

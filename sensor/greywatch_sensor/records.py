@@ -37,6 +37,7 @@ UNSEEN = frozenset(
 ) | frozenset(kdd99.SCHEMA.names) & {"wrong_fragment", "urgent", "num_outbound_cmds", *(CONTENT.names or ())}
 
 _ICMP_HEADER = 8
+_CACHED_ROWS = 256
 
 
 def schemas_measuring(fields: Collection[str], model: str) -> tuple[str, ...]:
@@ -62,39 +63,48 @@ class Recorder:
         self._kdd99 = kdd_windows.new_windows(max_connections) if kdd99.SCHEMA.name in schemas else None
         self._live = live_windows.new_windows(max_connections) if live.SCHEMA.name in schemas else None
 
-    def records(self, reports: Array, finals_only: bool = False) -> pa.RecordBatch:
-        """The batch shares no memory with `reports`."""
-        rows = np.flatnonzero(reports["ending"] != OPEN) if finals_only else None
+    def records(self, reports: Array, finals_only: bool = False, news_only: bool = False) -> pa.RecordBatch:
+        """The batch shares no memory with `reports`. `news_only` drops revisions that change nothing."""
+        count = len(reports)
+        news = np.ones(count, np.bool_)
+        if self._live:
+            own, around = np.empty(count, live_windows.OWN), np.empty(count, live_windows.AROUND)
+            live_windows.measure(self._live, reports, own, around, news)
+        rows = np.flatnonzero(reports["ending"] != OPEN if finals_only else news | (not news_only))
 
         def kept(array: Array) -> Array:
-            return array if rows is None or len(rows) == len(array) else array.take(rows)
+            return array if len(rows) == count else array.take(rows)
 
         shown = kept(reports)
         columns = _connection_columns(shown, self._addresses)
         if self._kdd99:
-            features = np.empty(len(reports), kdd_windows.FEATURES)
+            features = np.empty(count, kdd_windows.FEATURES)
             kdd_windows.measure(self._kdd99, reports, features)
             measured = _kdd99_columns(shown, kept(features))
             columns |= {name: measured[name] for name in kdd99.SCHEMA.names}
         if self._live:
-            own, around = (
-                np.empty(len(reports), live_windows.OWN),
-                np.empty(len(reports), live_windows.AROUND),
-            )
-            live_windows.measure(self._live, reports, own, around)
-            columns |= _live_columns(live.OWN, kept(own)) | _live_columns(live.AROUND, kept(around))
+            own, around = kept(own), _by_field(kept(around))
+            columns |= {field.name: _live_column(field, own[field.name].copy()) for field in live.OWN}
+            columns |= {field.name: _live_column(field, around[at]) for at, field in enumerate(live.AROUND)}
         for name in columns.keys() & self._missing:
             columns[name] = pa.nulls(len(shown), columns[name].type)
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
 
-def _live_columns(fields: tuple[Field, ...], features: Array) -> dict[str, pa.Array]:
-    return {
-        field.name: _categories(features[field.name], field.values)
-        if field.values
-        else _column(features[field.name], field.nullable)
-        for field in fields
-    }
+def _by_field(features: Array) -> Array:
+    """Rows of float32 as [field, row]: in slices that stay in the processor's cache, three times as fast."""
+    rows = features.view(np.float32).reshape(len(features), len(features.dtype))
+    fields = np.empty(rows.shape[::-1], np.float32)
+    for start in range(0, len(rows), _CACHED_ROWS):
+        fields[:, start : start + _CACHED_ROWS] = rows[start : start + _CACHED_ROWS].T
+    return fields
+
+
+def _live_column(field: Field, values: Array) -> pa.Array:
+    if field.values:
+        return _categories(values, field.values)
+    may_be_null = field.nullable and values.dtype.kind == "f"
+    return _wrapped(values, np.packbits(values == values, bitorder="little") if may_be_null else None)
 
 
 def _connection_columns(reports: Array, addresses: Callable[[Array, Array], pa.Array]) -> dict[str, pa.Array]:
@@ -139,15 +149,17 @@ def _kdd99_columns(reports: Array, features: Array) -> dict[str, pa.Array]:
     }
 
 
-def _column(values: Array, nan_is_null: bool = False) -> pa.Array:
+def _column(values: Array) -> pa.Array:
+    if values.dtype == np.bool_:
+        bits = pa.py_buffer(np.packbits(values, bitorder="little"))
+        return pa.Array.from_buffers(pa.bool_(), len(values), [None, bits])
+    return _wrapped(values.copy())
+
+
+def _wrapped(values: Array, valid: Array | None = None) -> pa.Array:
     """Built from buffers, because `pa.array` imports pandas."""
-    data = np.packbits(values, bitorder="little") if values.dtype == np.bool_ else np.array(values)
-    valid = (
-        pa.py_buffer(np.packbits(data == data, bitorder="little"))
-        if nan_is_null and data.dtype.kind == "f"
-        else None
-    )
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, pa.py_buffer(data)])
+    buffers = [None if valid is None else pa.py_buffer(valid), pa.py_buffer(values)]
+    return pa.Array.from_buffers(_type_of(values.dtype), len(values), buffers)
 
 
 def _categories(codes: Array, names: tuple[str, ...]) -> pa.Array:
@@ -155,3 +167,4 @@ def _categories(codes: Array, names: tuple[str, ...]) -> pa.Array:
 
 
 _names = cache(from_strings)
+_type_of = cache(pa.from_numpy_dtype)

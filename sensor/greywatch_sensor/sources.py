@@ -44,6 +44,11 @@ class Source:
             if head.startswith(magic):
                 self._stream, self._is_direct = opener(self._stream), False
 
+    @property
+    def is_live(self) -> bool:
+        """Whether it may fall silent before it ends."""
+        return self._pipe is not None
+
     def head(self, size: int) -> bytes:
         """The first bytes, which `extend` then gives again."""
         if (more := size - len(self._ahead)) > 0:

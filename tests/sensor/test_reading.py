@@ -9,6 +9,9 @@ from benchmarks.flow_exporter import VERSIONS, export
 from greywatch import Detector
 from greywatch.errors import FormatError
 from greywatch.incidents import find_incidents
+from greywatch_sensor.frames import pack_frames
+from greywatch_sensor.meter import Meter
+from greywatch_sensor.packets import SECOND
 from greywatch_sensor.reading import Reading, reading_for
 from greywatch_sensor.settings import Exports
 from tests.sensor.flowlogs.conftest import files
@@ -53,15 +56,32 @@ def test_a_scan_after_many_exports_is_still_found(files, live):
 
 
 @pytest.mark.parametrize("model", ["live", "kdd99"])
-def test_packed_addresses_give_the_same_incidents(files, model):
+def test_records_made_for_a_watch_give_the_same_incidents(files, model):
     six = [IPv6(src="fd00::1", dst="fd00::2") / packet[TCP] for packet in SCAN]
     detector, paths = Detector.load(model, "cpu"), files.save(capture(*SCAN, *six))
     spelt, packed = (
-        find_incidents(reading_for(detector, paths, replace(SMALL, packed_addresses=packed)), detector)
+        find_incidents(reading_for(detector, paths, replace(SMALL, for_watch=packed)), detector)
         for packed in (False, True)
     )
     assert packed == spelt
     assert {incident.source for incident in packed} == {"10.1.1.1", "fd00::1"}
+
+
+def test_a_watch_is_spared_only_the_revisions_that_repeat(files):
+    syn, lookup = SCAN[0].copy(), IP(src="10.1.1.1", dst="10.1.1.2") / UDP(sport=40000, dport=9)
+    refusal = IP(src="10.1.1.2", dst="10.1.1.1") / ICMP(type=3, code=3) / lookup
+    frames = pack_frames(
+        (bytes(packet), len(packet), seconds * SECOND, 101)
+        for seconds, packet in ((0, syn), (0, lookup), (2, refusal), (2, SCAN[1]), (4, SCAN[1]))
+    )
+
+    def reports(for_watch):
+        meter = Meter(replace(SMALL, for_watch=for_watch))
+        records = [row for batch in (*meter.feed(frames), *meter.flush()) for row in batch.to_pylist()]
+        return {(row["dst_port"], row["revision"], row["sent_packets"], row["outcome"]) for row in records}
+
+    assert reports(False) - reports(True) == {(0, 1, 1, "unanswered"), (1, 1, 1, "unanswered")}
+    assert {(9, 1, 1, "refused"), (2, 1, 2, "unanswered")} <= reports(True)
 
 
 def test_a_datagram_that_only_starts_like_an_export_is_a_packet(files):

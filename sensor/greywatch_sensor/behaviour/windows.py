@@ -81,26 +81,30 @@ def new_windows(max_connections: int, max_tallies: int = MAX_TALLIES) -> Windows
 
 
 @jit
-def measure(windows: Windows, reports: Array, own: Array, around: Array) -> None:
-    """Write each report's features to the same row of `own` and `around`."""
-    _measure(windows, reports, own, around)
+def measure(windows: Windows, reports: Array, own: Array, around: Array, news: Array) -> None:
+    """Write each report's features to the same row of `own` and `around`.
+
+    `news` is False where they are sure to be those of the connection's previous report.
+    """
+    _measure(windows, reports, own, around, news)
 
 
 @inline
-def _measure(windows: Windows, reports: Array, own: Array, around: Array) -> None:
+def _measure(windows: Windows, reports: Array, own: Array, around: Array, news: Array) -> None:
     for row in range(len(reports)):
         report, slot = reports[row], _slot_of(windows, reports[row])
         if report.revision == 0:
             windows.turned[slot] = traits.is_reversed(report)
         traits.describe(report, windows.turned[slot], windows.uses, own[row])
+        news[row] = _has_changed(report, own[row]) or report.unreachable
     # The tallies are far larger than the processor's cache, so each report passes three steps, rows apart.
     for row in range(-2 * _AHEAD, len(reports)):
         far, near = row + 2 * _AHEAD, row + _AHEAD
         if far < len(reports):
             prefetch(windows.notes, _slot_of(windows, reports[far]))
-            if _has_changed(reports[far], own[far]):
+            if news[far]:
                 _name_tallies(windows.tallies.table, reports[far], own[far], windows.views[far % _RING])
-        if 0 <= near < len(reports) and _has_changed(reports[near], own[near]):
+        if 0 <= near < len(reports) and news[near]:
             for view in range(_VIEWS):
                 t.fetch(windows.tallies, windows.views[near % _RING, view].tag)
         if row >= 0:

@@ -44,7 +44,7 @@ class InterfaceFeed(Feed):
 
         def take_frames() -> None:
             if (frames := capture.read()) is not None:
-                outlet.put(batcher.add(meter.feed(frames)))
+                outlet.put(batcher.add(meter.feed(frames, full_only=True)))
 
         outlet.announce(f"listening on {', '.join(tap.name for tap in self.taps)}")
         try:

@@ -52,9 +52,7 @@ class FlowMeter:
         self.kind = kind
         self._settings = settings = settings or MeterSettings()
         self._finals_only = finals_only
-        self._recorder = Recorder(
-            settings.schemas, MAX_OPEN * kind.one_way, UNSEEN, settings.packed_addresses
-        )
+        self._recorder = Recorder(settings.schemas, MAX_OPEN * kind.one_way, UNSEEN, settings.for_watch)
         self._present = Present(kind)
         self._held: Array = np.zeros(0, FLOW)
         self._fresh: list[Array] = []

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from greywatch.errors import GreywatchError
+from greywatch.errors import GreywatchError, without_errno
 from greywatch.tls import client_context
 from greywatch.tokens import is_loopback
 from greywatch_sensor.shipping.batches import Batch
@@ -123,7 +123,7 @@ class Client:
         self._http.close()
 
     def _explained(self, error: Exception) -> str:
-        reason = str(error) or type(error).__name__
+        reason = without_errno(error) or type(error).__name__
         if self._target.scheme != "https":
             return reason
         if "CERTIFICATE_VERIFY_FAILED" in reason:
