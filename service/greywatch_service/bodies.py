@@ -63,6 +63,10 @@ class Upload(NamedTuple):
     codes: Codes = np.empty((0, 0), np.uint8)  # what the images were painted from
     values: Values | None = None  # what the codes came from; kept only beside a context
 
+    @property
+    def nbytes(self) -> int:
+        return sum(getattr(part, "nbytes", 0) for part in self)
+
 
 def form_of(content_type: str) -> Form | None:
     """None where the content must tell."""
@@ -93,6 +97,8 @@ class Intake:
         self.body_limit = settings.max_body_mb * MB
         self.queue_limit = max(settings.max_queue_mb * MB, self.body_limit + REQUEST_BYTES)
         self.queued = 0
+        self.unpacked = 0  # the part of `queued` that was read on a thread, and is not yet answered
+        self.relieved = asyncio.Event()
 
     def check_size(self, size: int, when: str = "") -> None:
         if size > self.body_limit:
@@ -103,27 +109,46 @@ class Intake:
         if self.queued + size > self.queue_limit:
             raise Refusal(Reason.unavailable, "the queue is full; try again after Retry-After seconds")
 
+    async def room_to_unpack(self) -> None:
+        """Bodies wait packed. Unpacked ahead of their turn, they would fill the queue and be refused late."""
+        while self.unpacked > self.queue_limit // 8:
+            self.relieved.clear()
+            await self.relieved.wait()
+
 
 class Ticket:
     """One request's share of the queue, given back when it leaves the `with` block."""
 
     def __init__(self, intake: Intake) -> None:
         self._intake = intake
-        self._held = 0
+        self._held = self._unpacked = 0
 
     def __enter__(self) -> Ticket:
         return self
 
     def __exit__(self, *error: object) -> None:
         self._intake.queued -= self._held
+        self.end_work()
 
-    def hold(self, size: int) -> None:
-        """Make this request's share at least `size` bytes."""
+    def hold(self, size: int, anyway: bool = False) -> None:
+        """Make this request's share at least `size` bytes; if there is no room, only `anyway`."""
         more = min(size + REQUEST_BYTES, self._intake.queue_limit) - self._held
         if more > 0:
-            self._intake.check_room(more)
+            if not anyway:
+                self._intake.check_room(more)
             self._intake.queued += more
             self._held += more
+
+    def hold_unpacked(self, size: int) -> None:
+        self.hold(size, anyway=True)
+        self._unpacked = size
+        self._intake.unpacked += size
+
+    def end_work(self) -> None:
+        if self._unpacked:
+            self._intake.unpacked -= self._unpacked
+            self._unpacked = 0
+            self._intake.relieved.set()
 
     async def receive(self, receive: Receive, declared: int) -> bytes:
         """Only bytes that have come count against the queue, so a promise of a large body blocks nobody."""

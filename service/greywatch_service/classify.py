@@ -58,7 +58,7 @@ class ClassifyEndpoint:
         # One thread, so that only one large body is unpacked at a time, however many are waiting.
         self._thread = ThreadPoolExecutor(1, "bodies")
         self._explaining = ThreadPoolExecutor(1, "explain")  # apart, so that it holds up no plain request
-        self._turn = asyncio.Lock()
+        self._turn, self._unpacking = asyncio.Lock(), asyncio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.perf_counter()
@@ -78,6 +78,7 @@ class ClassifyEndpoint:
                 await self._refuse(send, refusal)
             else:
                 self._metrics.latency.observe(time.perf_counter() - started)
+                ticket.end_work()  # a slow reader holds up no other body
                 await respond(send, 200, media_type, content, [])
 
     def close(self) -> None:
@@ -93,7 +94,7 @@ class ClassifyEndpoint:
         images, codes = upload.images, upload.codes
         if query.explain and len(images) > MAX_EXPLAINED:
             raise LimitError(f"explain takes up to {MAX_EXPLAINED:,} records; send the body in parts")
-        ticket.hold(sum(getattr(part, "nbytes", 0) for part in upload))
+        ticket.hold(upload.nbytes)
         verdicts = await model.batcher.judge(images)
         if query.explain:
             verdicts = await asyncio.wrap_future(
@@ -137,7 +138,11 @@ class ClassifyEndpoint:
                 return read()
             if upload := bodies.read_small(body, form, model.detector, self._intake):
                 return model, upload
-        return await asyncio.wrap_future(self._thread.submit(read))
+        async with self._unpacking:
+            await self._intake.room_to_unpack()
+            model, upload = await asyncio.wrap_future(self._thread.submit(read))
+            ticket.hold_unpacked(upload.nbytes)
+        return model, upload
 
     async def _take_turn(self) -> None:
         """Lets one request through for each round of the event loop, so that a probe waits for few."""

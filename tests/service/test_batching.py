@@ -1,4 +1,6 @@
 import asyncio
+import gzip
+import json
 import threading
 
 import httpx
@@ -17,6 +19,7 @@ def gate(detector, monkeypatch):
         return judge(images)
 
     monkeypatch.setattr(detector, "judge_images", held)
+    monkeypatch.setattr("greywatch_service.batching.INLINE_ROWS", 0)
     yield gate
     gate.set()
 
@@ -67,3 +70,16 @@ def test_a_body_that_stalls_is_given_up(make_app):
 
     response = asyncio.run(client_of(make_app(body_timeout=0.05)).post("/classify", content=stalling()))
     assert response.status_code == 408
+
+
+def test_bodies_that_were_let_in_packed_are_not_refused_for_their_unpacked_size(make_app, examples, gate):
+    body = gzip.compress(json.dumps([examples["DoS"] | {"src_port": 1}] * 900).encode())
+
+    async def scenario():
+        client = client_of(make_app(max_body_mb=1, max_queue_mb=1))
+        posts = asyncio.gather(*(client.post("/classify", content=body) for _ in range(20)))
+        await asyncio.wait([posts], timeout=0.5)  # time to unpack them all, were that allowed
+        gate.set()
+        return await posts
+
+    assert {response.status_code for response in asyncio.run(scenario())} == {200}
