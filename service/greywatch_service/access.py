@@ -14,6 +14,7 @@ from greywatch_service.tokens import EVERY_ROLE, NO_ROLE, Role, Tokens
 log = logging.getLogger(__name__)
 
 PROBES = ("/healthz", "/readyz")
+NEVER_REFUSED = (*PROBES, "/metrics")  # for overload
 # The same for everybody. They have to load before a browser can be asked for a token.
 PAGES = ("/", "/docs", "/openapi.json", "/favicon.ico")
 PAGE_FOLDERS = ("/console/", "/docs/")

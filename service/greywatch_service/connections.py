@@ -7,7 +7,7 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
-from greywatch_service.access import PROBES
+from greywatch_service.access import NEVER_REFUSED
 from greywatch_service.crowd import Crowd
 from greywatch_service.refusals import Reason, Refusal
 
@@ -17,7 +17,6 @@ LARGE_HEAD = f"the request's head is over {LONGEST_HEAD >> 10} KB or {MOST_HEADE
 # Of requests sent before the answer to an earlier one. Past these, that answer closes the connection.
 MOST_PIPELINED, PIPELINED_BYTES = 16, 64 << 10
 PROGRESS_BYTES = 64 << 10  # less of a body is no sign of life, or a byte now and then would hold a place
-NEVER_REFUSED = (*PROBES, "/metrics")
 
 
 class Connection(HttpToolsProtocol):

@@ -11,10 +11,10 @@ from fastapi.responses import JSONResponse
 from greywatch.detector import Detector
 from greywatch.records import ipc
 from greywatch.schema import Field
-from greywatch_service.access import roles_for
+from greywatch_service.access import NEVER_REFUSED, roles_for
 from greywatch_service.answers import Answer
 from greywatch_service.refusals import Reason
-from greywatch_service.store.incidents import Page
+from greywatch_service.store.incidents import Listed, Page
 from greywatch_service.tokens import Role
 
 Json = dict[str, Any]
@@ -34,8 +34,14 @@ REFUSALS = {
     Reason.too_large: "The body is past a limit. Send it in parts.",
     Reason.unsupported_type: "The Content-Type or Content-Encoding is not an accepted one.",
     Reason.invalid: "A record breaks the schema. `record` is its index, from 0.",
-    Reason.unavailable: "The queue is full or the database is down. Try again after Retry-After seconds.",
+    Reason.unavailable: "The service is overloaded or its database is down. Retry-After says when to retry.",
 }
+# What FastAPI cannot tell from the routes' signatures.
+NOT_FOUND = {
+    "/incidents/{id}": "There is no such incident; it may have expired, or been withdrawn.",
+    "/allow/{id}": "There is no such rule.",
+}
+DOWNLOADS = {"/incidents.csv": "text/csv", "/flows": "application/x-ndjson"}
 REFUSAL = {
     "type": "object",
     "required": ["detail"],
@@ -67,17 +73,36 @@ def serve(app: FastAPI, detectors: Callable[[], list[Detector]]) -> None:
 
 def _add_answers(document: Json) -> None:
     """The answers that msgspec writes, and errors as they really are: a sentence, not FastAPI's list."""
-    _, written = msgspec.json.schema_components([Answer, Page], ref_template=_ref("{name}")["$ref"])
-    schemas = document["components"]["schemas"]
+    _, written = msgspec.json.schema_components([Answer, Page, Listed], ref_template=_ref("{name}")["$ref"])
+    schemas, paths = document["components"]["schemas"], document["paths"]
     schemas.update(written, Refusal=REFUSAL)
     del schemas["HTTPValidationError"], schemas["ValidationError"]
-    document["paths"]["/incidents"]["get"]["responses"]["200"]["content"]["application/json"]["schema"] = (
-        _ref("Page")
-    )
-    for operations in document["paths"].values():
+
+    def responses(method: str, path: str) -> Json:
+        found: Json = paths[path][method]["responses"]
+        return found
+
+    responses("get", "/incidents")["200"]["content"] = {"application/json": {"schema": _ref("Page")}}
+    for method in ("get", "patch"):
+        responses(method, "/incidents/{id}")["200"]["content"] = {
+            "application/json": {"schema": _ref("Listed")}
+        }
+    for path, media_type in DOWNLOADS.items():
+        responses("get", path)["200"]["content"] = {media_type: {"schema": {"type": "string"}}}
+    responses("delete", "/allow/{id}")["409"] = refused("The rule is from --allow.")
+    responses("delete", "/sensors")["404"] = refused("There is no such sensor.")
+    for path, operations in paths.items():
         for operation in operations.values():
-            if operation["responses"].get("422", {}).get("description") == "Validation Error":
-                operation["responses"]["422"] = refused("A parameter or the body is not valid.")
+            answers = operation["responses"]
+            if answers.get("422", {}).get("description") == "Validation Error":
+                answers["422"] = refused("A parameter or the body is not valid.")
+            if path in NOT_FOUND:
+                answers["404"] = refused(NOT_FOUND[path])
+            if "application/json" in operation.get("requestBody", {}).get("content", ()):
+                answers["400"] = refused("The body cannot be read.")
+                answers["413"] = refused("The body is past the limit.")
+            if path not in NEVER_REFUSED:
+                answers.setdefault("503", refused(REFUSALS[Reason.unavailable]))
 
 
 def _add_access(document: Json) -> None:
