@@ -12,13 +12,14 @@ import logging
 from functools import partial
 from pathlib import Path
 
+import agreement
 import commands
 import endpoint
 import library
 import standings
 import workload
 
-PARTS = ("library", "explain", "service", "classify", "detect", "help", "live")
+PARTS = ("library", "explain", "service", "classify", "detect", "help", "accuracy", "live")
 
 
 def main():
@@ -53,6 +54,8 @@ def main():
         standings.draw(rows, options.chart)
     if "help" in options.only:
         print(f"\n{commands.help_line(rounds)}", flush=True)
+    if "accuracy" in options.only:
+        print("", *agreement.lines(options.records), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from greywatch.bundle import RECURRENT, Bundle, load_bundle
 from greywatch.encoding import Encoder, Images
 from greywatch.errors import BundleError, GreywatchError, RecordError
 from greywatch.explain import Explainer
-from greywatch.records.arrays import distinct_rows
+from greywatch.records.arrays import fewer_rows
 from greywatch.records.reader import RecordReader
 from greywatch.records.rules import Records, Rules
 from greywatch.runtimes import Probabilities, Runtime, open_runtime
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from greywatch.runtimes.onnx import RecurrentRuntime
 
 PNG_SIDE = 256
-FEW_RECORDS = 64  # below this, finding the repeats costs more than judging them
 
 
 class Detector:
@@ -102,10 +102,7 @@ class Detector:
 
     def judge(self, records: Records, explain: bool = False) -> Verdicts:
         codes = self.encoder.codes(records.values)
-        if self.recurrent or len(codes) < FEW_RECORDS:
-            verdicts = self.judge_each(images := self.encoder.paint(codes))
-            return self.explained(verdicts, images) if explain else verdicts
-        distinct, places = distinct_rows(codes)
+        distinct, places = self._fewer(codes)
         verdicts = self.judge_each(images := self.encoder.paint(distinct))
         return (self.explained(verdicts, images) if explain else verdicts)[places]
 
@@ -119,16 +116,17 @@ class Detector:
         return Explainer(self.runtime, self.encoder.owners, self.images(self.manifest.example))
 
     def judge_images(self, images: Images) -> Verdicts:
-        """Identical images are computed once, for a flood is mostly one; an Elman network reads them all."""
-        if self.recurrent or len(images) < FEW_RECORDS:
-            return self.judge_each(images)
-        distinct, places = distinct_rows(images)
+        distinct, places = self._fewer(images)
         return self.judge_each(distinct)[places]
 
     def judge_each(self, images: Images) -> Verdicts:
         if not len(images):
             return Verdicts.of(self.classes, np.empty((0, len(self.classes)), np.float32))
         return Verdicts.of(self.classes, (self.in_sequence()._follow or self.runtime.run)(images))
+
+    def _fewer(self, rows: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[np.int32] | slice]:
+        """Records alike are judged once, for a flood is mostly one; an Elman network reads them all."""
+        return (rows, slice(None)) if self.recurrent else fewer_rows(rows)
 
 
 def save_png(image: Images, path: str | os.PathLike[str]) -> None:

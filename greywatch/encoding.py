@@ -4,8 +4,9 @@ A value becomes a one-byte code, and its field's palette turns the code into tha
 Fields fill the image in order, row by row and R, G, B within a pixel. Bytes left over are mid-grey.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -24,6 +25,7 @@ PIXEL_SCALE = 64  # a network takes a byte less GREY over this: -2 to 2
 # A value is looked up by the top 16 bits of its float32: exact for whole numbers up to 256, and within 0.8%
 # beyond. That makes encoding one table read for all fields at once, with no search.
 KEY_BITS = 16
+KEY_SHIFT = np.array(32 - KEY_BITS, np.uint32)
 CELLS_AT_ONCE = 1 << 15  # so that each step's output is still in the processor's cache for the next
 
 
@@ -46,15 +48,13 @@ class EncoderTables(msgspec.Struct, frozen=True):
         return {table.name: table.categories for table in self.fields if table.categories is not None}
 
 
+@np.errstate(over="ignore")  # past float32's range is infinity, which takes the outermost code
 def _keys(values: Values, origins: Values | float) -> NDArray[np.uint32]:
-    with np.errstate(over="ignore"):  # past float32's range is infinity, which takes the outermost code
-        keys = (values - origins).astype(np.float32).view(np.uint32)
-    keys >>= np.uint32(32 - KEY_BITS)
-    return keys
+    return (values - origins).astype(np.float32).view(np.uint32) >> KEY_SHIFT
 
 
 def _key_values(keys: NDArray[np.uint32]) -> NDArray[np.float32]:
-    return (keys << np.uint32(32 - KEY_BITS)).view(np.float32)
+    return (keys << KEY_SHIFT).view(np.float32)
 
 
 def coarse(values: Values, origin: float) -> Values:
@@ -68,39 +68,38 @@ class Encoder:
         self._origins = np.array([table.origin for table in tables.fields])
         self._key_rows = np.arange(len(tables.fields)) << KEY_BITS
         self._code_of_key = np.concatenate([_code_of_key(table) for table in tables.fields])
-        self._palettes = np.frombuffer(b"".join(table.palette for table in tables.fields), np.uint8)
-        self._palette_rows = np.arange(0, len(self._palettes), CODES)
         # For each byte of the image that is in use, the field it shows.
         self.owners = np.repeat(
             np.arange(len(tables.fields)), [len(t.palette) // CODES for t in tables.fields]
         )
+        spare = max(3 * tables.side**2 - len(self.owners), 0)  # these show the first field, all in grey
+        palettes = b"".join(table.palette for table in tables.fields) + bytes([GREY]) * CODES * spare
+        self._shown, self._palettes = np.pad(self.owners, (0, spare)), np.frombuffer(palettes, np.uint8)
+        self._palette_rows = np.arange(0, len(palettes), CODES)
 
     def codes(self, values: Values) -> NDArray[np.uint8]:
-        codes = np.empty(values.shape, np.uint8)
-        for rows in _slices(*values.shape):
-            places = _keys(values[rows], self._origins) + self._key_rows
-            if places.flags.c_contiguous:
-                codes[rows] = self._code_of_key.take(places, mode="clip")
-            else:  # `take` would first copy a table that lies by columns
-                codes[rows] = self._code_of_key.take(places.T, mode="clip").T
-        return codes
+        if values.size > CELLS_AT_ONCE and len(values) > 1:
+            return _in_parts(self.codes, values)
+        places = _keys(values, self._origins) + self._key_rows
+        if places.flags.c_contiguous:
+            return self._code_of_key.take(places)
+        return np.ascontiguousarray(self._code_of_key.take(places.T).T)  # or `take` would first turn `places`
 
     def paint(self, codes: NDArray[np.uint8]) -> Images:
-        count, side, used = len(codes), self.tables.side, len(self.owners)
-        images = np.empty((count, side * side * 3), np.uint8)
-        images[:, used:] = GREY
-        for rows in _slices(count, used):
-            places = codes[rows].take(self.owners, axis=1) + self._palette_rows
-            images[rows, :used] = self._palettes.take(places, mode="clip")
-        return images.reshape(count, side, side, 3)
+        if codes.size > CELLS_AT_ONCE and len(codes) > 1:
+            return _in_parts(self.paint, codes)
+        side = self.tables.side
+        return self._palettes.take(codes.take(self._shown, axis=1) + self._palette_rows).reshape(
+            -1, side, side, 3
+        )
 
     def draw(self, values: Values) -> Images:
         return self.paint(self.codes(values))
 
 
-def _slices(rows: int, columns: int) -> Iterator[slice]:
-    step = CELLS_AT_ONCE // columns + 1
-    return (slice(start, start + step) for start in range(0, rows, step))
+def _in_parts(work: Callable[[Any], NDArray[np.uint8]], rows: NDArray[Any]) -> NDArray[np.uint8]:
+    step = max(CELLS_AT_ONCE // rows.shape[1], 1)
+    return np.concatenate([work(rows[start : start + step]) for start in range(0, len(rows), step)])
 
 
 @cache

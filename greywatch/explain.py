@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from greywatch.encoding import Images
-from greywatch.records.arrays import distinct_rows
+from greywatch.records.arrays import fewer_rows
 from greywatch.runtimes import Probabilities, Runtime
 
 IMAGES_AT_ONCE = 1024  # each gives up to one variant a field
@@ -30,18 +30,18 @@ class Explainer:
         """
         if not len(images):
             return np.empty((0, len(self._starts)))
-        distinct, places = distinct_rows(images)
+        distinct, places = fewer_rows(images)
         starts = range(0, len(distinct), IMAGES_AT_ONCE)
         parts = [self._occlude(distinct[start : start + IMAGES_AT_ONCE]) for start in starts]
-        return (np.concatenate(parts).round(DECIMALS) + 0.0).take(places, axis=0)  # + 0.0 turns -0 into 0
+        return (np.concatenate(parts).round(DECIMALS) + 0.0)[places]  # + 0.0 turns -0 into 0
 
     def _occlude(self, images: Images) -> NDArray[np.float64]:
         flat = images.reshape(len(images), -1)
         differs = np.logical_or.reduceat((flat != self._harmless)[:, : self._used], self._starts, axis=1)
         rows, fields = np.nonzero(differs)  # a field that is harmless already has nothing to lose
         variants = np.where(self._owned[fields], self._harmless, flat[rows])
-        distinct, places = distinct_rows(np.concatenate([flat, variants]))
-        probabilities = self._runtime.run(distinct.reshape(-1, *images.shape[1:])).take(places, axis=0)
+        distinct, places = fewer_rows(np.concatenate([flat, variants]))
+        probabilities = self._runtime.run(distinct.reshape(-1, *images.shape[1:]))[places]
         whole, without = probabilities[: len(flat)], probabilities[len(flat) :]
         labels = whole.argmax(axis=1)
         attributions = np.zeros(differs.shape)

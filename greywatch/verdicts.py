@@ -50,6 +50,8 @@ class Verdicts:
         return len(self.labels)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> Verdicts:
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
         attributions = {name: column[rows] for name, column in self.attributions.items()}
         return Verdicts(
             self.classes, self.labels[rows], self.confidence[rows], self.probabilities[rows], attributions

@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+FEW_ROWS = 128
+
 
 def to_numpy(column: pa.Array, dtype: type[np.generic], null: float = 0) -> NDArray[Any]:
     """A column of numbers or booleans as `dtype`, with `null` wherever it has no value."""
@@ -49,6 +51,11 @@ def one_batch(table: pa.Table) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(
         [column.combine_chunks() for column in table.columns], schema=table.schema
     )
+
+
+def fewer_rows(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32] | slice]:
+    """`distinct_rows`, unless there are so few that finding the repeats costs more than judging them."""
+    return (rows, slice(None)) if len(rows) < FEW_ROWS else distinct_rows(rows)
 
 
 def distinct_rows(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:

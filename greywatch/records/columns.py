@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,9 @@ from greywatch.records.rules import (
     takes_infinity,
 )
 from greywatch.schema import Field
+
+if TYPE_CHECKING:
+    from greywatch.records.names import Automaton
 
 BLANK = f"^({NO_VALUE_WORDS})$"
 PLAIN_TYPES = {pa.from_numpy_dtype(np.dtype(code)) for code in "bhiqBHIQfd"}
@@ -131,9 +135,9 @@ class ContextReader:
 class ColumnChecker:
     """Checks batches that have one Arrow schema."""
 
-    def __init__(self, rules: Rules, schema: pa.Schema) -> None:
+    def __init__(self, rules: Rules, schema: pa.Schema, names: Automaton | None = None) -> None:
         self.schema = schema
-        self._rules = rules
+        self._rules, self._names = rules, names
         found = match_columns(schema.names, rules.schema.fields)
         if absent := [field.name for field in rules.needed if field.name not in found]:
             others = f", and {len(absent) - 1} more that this model needs" if absent[1:] else ""
@@ -165,9 +169,10 @@ class ColumnChecker:
         for place in self._others:
             field, column = self._fields[place], batch.column(self._columns[place])
             vocabulary = self._rules.vocabularies.get(field.name)
-            values[place] = (
-                _numbers(field, column) if vocabulary is None else _codes(field, column, vocabulary)
-            )
+            if vocabulary is None:
+                values[place] = _numbers(field, column)
+            elif not (self._names and self._names.fill(values[place], field.name, column)):
+                values[place] = _codes(field, column, vocabulary)
 
     def _check_values(self, values: Values, batch: pa.RecordBatch) -> None:
         sound = (values.min(axis=1) >= self._low) & (values.max(axis=1) <= self._high)  # NaN fails both

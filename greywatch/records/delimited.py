@@ -74,9 +74,9 @@ class _Parser:
         """The line on which a block's record begins, given the one on which the block does."""
         for row in re.finditer(rb"\n(?:%b|[^\n])*" % self._quoted, b"\n" + block):
             if not self._filler.fullmatch(row[0]) and (index := index - 1) < 0:
-                break
+                return f"{unit} {line}"
             line += row[0].count(b"\n")
-        return f"{unit} {line}"
+        return ""
 
     @cached_property
     def _quoted(self) -> bytes:

@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from greywatch.records.rules import Rules, column_key
 
+# Up to here, a copy of every cell as an object costs less than the Series that pandas makes of each column.
+FEW_ROWS = 128
 FLOAT = pa.float64()
 
 
@@ -17,23 +19,32 @@ def frame_batch(frame: Any, rules: Rules) -> pa.RecordBatch:
     kinds = {
         place: rules.kinds[key] for place, key in enumerate(map(column_key, names)) if key in rules.kinds
     }
-    columns = _number_columns(frame, [place for place, kind in kinds.items() if kind == "number"])
-    arrays = [columns[place] if place in columns else to_arrow(frame.iloc[:, place].array) for place in kinds]
+    columns = _quick_columns(frame, kinds) if 0 < len(frame) <= FEW_ROWS else {}
+    if len(columns) < len(kinds):
+        for place, (_, column) in enumerate(frame.items()):
+            if place in kinds and place not in columns:  # pyarrow is slow to take a Series apart
+                columns[place] = to_arrow(column.to_numpy() if _is_plain(column.dtype) else column)
+    arrays = [columns[place] for place in kinds]
     return pa.RecordBatch.from_arrays(arrays, names=[names[place] for place in kinds])
 
 
-def _number_columns(frame: Any, places: list[int]) -> dict[int, pa.Array]:
-    """Those of plain numbers with no gap, by place. All at once, for pandas is slow to hand out a column."""
-    types = frame.dtypes.tolist()
-    places = [place for place in places if isinstance(types[place], np.dtype) and types[place].kind in "iuf"]
-    numbers = np.ascontiguousarray(frame.take(places, axis=1).to_numpy(np.float64).T)
-    buffers, rows = [None, pa.py_buffer(numbers)], len(frame)
-    has_gaps = np.isnan(numbers.min(axis=1, initial=0)).tolist()
-    return {
+def _is_plain(kind: Any) -> bool:
+    return isinstance(kind, np.dtype) and kind.kind in "iuf"
+
+
+def _quick_columns(frame: Any, kinds: dict[int, str]) -> dict[int, pa.Array]:
+    """Those of plain numbers and of text, by place."""
+    types, cells = frame.dtypes.tolist(), frame.to_numpy(object)
+    places = [place for place, kind in kinds.items() if kind == "number" and _is_plain(types[place])]
+    numbers = np.ascontiguousarray(cells[:, places].T, np.float64)
+    buffers, rows = [None, pa.py_buffer(numbers)], len(cells)
+    has_gaps = np.isnan(numbers).sum(axis=1).tolist()
+    columns = {
         place: pa.Array.from_buffers(FLOAT, rows, buffers, 0, number * rows)
         for number, place in enumerate(places)
         if not has_gaps[number]
     }
+    return columns | {place: to_arrow(cells[:, place]) for place, kind in kinds.items() if kind == "text"}
 
 
 def objects_batch(rows: list[dict[str, Any]]) -> pa.RecordBatch:

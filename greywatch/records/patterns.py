@@ -5,10 +5,9 @@ the whole text. The general readers then say what that text means, or what is wr
 """
 
 import re
-import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +16,11 @@ from greywatch.encoding import Values
 from greywatch.errors import FormatError
 from greywatch.jit import Array
 from greywatch.records.columns import LARGEST, limits, match_columns
-from greywatch.records.rules import Rules, Vocabulary
+from greywatch.records.names import ANY_TEXT, automaton_of
+from greywatch.records.rules import Rules
 from greywatch.records.scanning import JSON, NUMBER, STEP, UNWANTED, scan
 
 MOST_PATTERNS = 16
-MOST_STATES = 1 << 13  # of the automaton, each a kilobyte
 FIRST_RECORD_BYTES = 1 << 14
 
 SPACE = rb"[ \t\r\n]*"
@@ -36,41 +35,6 @@ RECORD_END, LIST_END, ENVELOPE_END = (
     for closers in ([rb"\}"], [rb"\}", rb"\]"], [rb"\}", rb"\]", rb"\}"])
 )
 ROW_END = re.compile(rb"(\r?\n)?")
-
-PLAIN = np.frombuffer((string.ascii_lowercase + string.digits + "_").encode(), np.uint8)  # `fold` keeps these
-PRINTABLE = [byte for byte in range(256) if re.fullmatch(TEXT, bytes([byte]))]
-ODD, ANY_TEXT = 0, 1  # states of the automaton
-
-
-class Automaton(NamedTuple):
-    """Gives a name the code that its field's `Vocabulary` does, or NaN where only that can tell."""
-
-    moves: Array
-    codes: Array
-    starts: dict[str, int]  # by field
-
-
-def _automaton(vocabularies: Mapping[str, Vocabulary]) -> Automaton | None:
-    beginnings = {
-        field: sorted({name[:end] for name in vocabulary.spellings() for end in range(len(name) + 1)} | {""})
-        for field, vocabulary in vocabularies.items()
-    }
-    if (count := 2 + sum(len(texts) + 1 for texts in beginnings.values())) > MOST_STATES:
-        return None
-    moves, codes, starts = np.full((count, 256), ODD, np.int32), [np.nan, 0.0], {}
-    moves[ANY_TEXT, PRINTABLE] = ANY_TEXT
-    for field, vocabulary in vocabularies.items():
-        unlisted = len(codes)
-        moves[unlisted, PLAIN] = unlisted
-        states = {text: state for state, text in enumerate(beginnings[field], unlisted + 1)}
-        codes += [vocabulary.otherwise, *map(vocabulary.__getitem__, states)]
-        for text, state in states.items():  # each before those that it begins
-            if re.fullmatch("[a-z0-9_]*", text):
-                moves[state, PLAIN] = unlisted
-            if text and ord(text[-1]) in PRINTABLE:
-                moves[states[text[:-1]], ord(text[-1])] = state
-        starts[field] = states[""]
-    return Automaton(moves, np.array(codes), starts)
 
 
 class Pattern(NamedTuple):
@@ -87,6 +51,7 @@ class Scanner:
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
+        self.names = automaton_of(rules.vocabularies)
         self._latest: dict[bool, Pattern] = {}  # of JSON Lines, and of a document
         self._steps = lru_cache(MOST_PATTERNS)(self._make_steps)
         self._of_header = lru_cache(MOST_PATTERNS)(self._header_pattern)
@@ -107,16 +72,12 @@ class Scanner:
     def rows(self, text: bytes, names: Sequence[str], delimiter: str) -> Values | None:
         return self._scan(text, self._row_pattern(b"", tuple(names), delimiter.encode(), b"\n"))
 
-    @cached_property
-    def _names(self) -> Automaton | None:
-        return _automaton(self._rules.vocabularies)
-
     def _scan(self, text: bytes, pattern: Pattern | None) -> Values | None:
-        if pattern is None or self._names is None or not text.startswith(pattern.head):
+        if pattern is None or self.names is None or not text.startswith(pattern.head):
             return None
         head, steps, fixed, delimiter, ending, is_lone = pattern
         values = np.empty((1 if is_lone else len(text) // len(fixed) + 1, len(self._rules.needed)))
-        moves, codes, _ = self._names
+        moves, codes, _ = self.names
         count, end = scan(
             np.frombuffer(text, np.uint8), len(head), steps, fixed, delimiter, moves, codes, values
         )
@@ -164,13 +125,13 @@ class Scanner:
         fields = {columns[field.name]: field for field in rules.schema.fields if field.name in columns}
         places = {field.name: place for place, field in enumerate(rules.needed)}
         is_plain = len(columns) == len(fields) == sum(map(rules.knows, names))
-        if self._names is None or not is_plain or not places.keys() <= columns.keys():
+        if self.names is None or not is_plain or not places.keys() <= columns.keys():
             return None
         steps, start = np.empty(len(names), STEP), 0
         for column, (is_text, after) in enumerate(zip(are_text, afters, strict=True)):
             span = start, start + len(after)
             if field := fields.get(column):
-                state, place = self._names.starts.get(field.name, NUMBER), places.get(field.name, UNWANTED)
+                state, place = self.names.starts.get(field.name, NUMBER), places.get(field.name, UNWANTED)
                 is_whole, is_optional = field.kind in ("integer", "boolean"), field.nullable or place < 0
                 steps[column] = state, place, *span, *limits(field), is_whole, is_optional
             else:

@@ -52,7 +52,7 @@ def test_verdicts_stream_before_the_input_ends_and_a_closed_pipe_is_quiet(flows)
             assert ours.stdout.readline() == b"label,confidence\n"
             assert source.poll() is None
             ours.stdout.close()
-            assert ours.stderr.read() == b""
+            assert all(line.startswith(b"compiling") for line in ours.stderr)
         source.kill()
 
 

@@ -30,7 +30,7 @@ def test_a_copy_goes_by_its_folders_name(copy):
     assert Detector.load(copy).name == "mine"
 
 
-@pytest.mark.parametrize("pattern", ["*.onnx", "*.safetensors", "manifest.json"])
+@pytest.mark.parametrize("pattern", ["*.onnx", "weights-*", "layers-*", "manifest.json"])
 def test_a_file_cut_short_is_refused_by_name(copy, pattern):
     (path,) = copy.glob(pattern)
     path.write_bytes(path.read_bytes()[:-20])

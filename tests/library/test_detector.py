@@ -50,3 +50,15 @@ def test_a_png_shows_the_image_the_network_sees(detector, examples, tmp_path):
     with Image.open(tmp_path / "dos.png") as png:
         assert png.mode == "RGB"
         assert (np.asarray(png.resize(image.shape[:2], Image.Resampling.NEAREST)) == image).all()
+
+
+def test_changing_an_answer_changes_neither_its_input_nor_the_next_answer(detector, examples):
+    frame = pd.DataFrame(examples.values())
+    first = detector.classify(frame)
+    first.columns.name = first.index.name = "changed"
+    first.loc[0, "confidence"] = -1
+    first["extra"] = 1
+    second = detector.classify(frame)
+    assert (second.columns.name, frame.index.name, list(second)) == (None, None, ["label", "confidence"])
+    assert second["label"].tolist() == list(examples)
+    assert second["confidence"].min() > 0

@@ -4,6 +4,7 @@ import io
 import json
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -119,3 +120,13 @@ def test_an_error_is_worded_and_counted_as_without_it():
     text = as_csv([*RECORDS * 20_000, RECORDS[0] | {"count": 501}]).encode()
     with pytest.raises(GreywatchError, match=r'line 60002, record 60000: "count" is 501'):
         list(RecordReader(RULES, compiled=True).read(io.BytesIO(text), Form.CSV))
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
+@pytest.mark.parametrize("odd", ["X11", "http_44", "new", "HTTP ", "'http'", "h\u00e9"])
+def test_names_in_an_arrow_column_get_the_same_codes(kind, odd):
+    services = pa.array(["skipped", "http", odd, "http_443"], kind)
+    batch = pa.record_batch({"size": [1] * 4, "count": [1] * 4, "service": services, "protocol": ["udp"] * 4})
+    (compiled,), (general,) = (reader.table(batch[1:]) for reader in (RecordReader(RULES, True), GENERAL))
+    np.testing.assert_array_equal(compiled.values, general.values)
+    assert compiled.values[::2, 2].tolist() == [1, 2]
