@@ -62,6 +62,7 @@ def test_a_users_own_table_trains_a_bundle_with_its_columns_and_classes(own_bund
         ".md",
         ".onnx",
         ".safetensors",
+        ".safetensors",
     ]
     assert str(own_bundle.parent) not in (own_bundle / pipeline.CARD).read_text()
 
