@@ -3,7 +3,6 @@
 import numpy as np
 
 from greywatch import Detector
-from greywatch_training.scores import truth_of
 from greywatch_training.tables import read_labelled
 from greywatch_training.traffic.dataset import labelled_scenes
 
@@ -20,7 +19,7 @@ def lines(kdd99_file):
             np.concatenate([detector.judge(batch).probabilities for batch in table.records(detector.reader)])
             for detector in detectors
         )
-        truth = truth_of(table, detectors[0].classes)
+        truth = table.labels(detectors[0].classes)
         right = " and ".join(f"{np.mean(shares.argmax(axis=1) == truth):.4%}" for shares in (quick, plain))
         turned = np.sum(quick.argmax(axis=1) != plain.argmax(axis=1))
         yield (

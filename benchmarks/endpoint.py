@@ -5,7 +5,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import workload
@@ -15,31 +17,55 @@ from standings import Standing
 from greywatch.records import ipc
 
 HERE = Path(__file__).parent
-JSON, CSV, ARROW = "application/json", "text/csv", ipc.MEDIA_TYPE
-WRITERS = {
-    JSON: lambda rows: rows.to_json(orient="records").encode(),
-    CSV: lambda rows: rows.to_csv(index=False).encode(),
-    ARROW: lambda rows: ipc.write_stream(pa.RecordBatch.from_pandas(rows, preserve_index=False)),
+
+
+class Form(NamedTuple):
+    title: str
+    media_type: str
+    write: Callable
+    goal: float
+
+
+def as_json(rows):
+    return rows.to_json(orient="records").encode()
+
+
+def as_irregular_json(rows):
+    """The last record has its keys in another order, so the quick reader gives up after all its work."""
+    return as_json(rows[:-1])[:-1] + b"," + as_json(rows.iloc[-1:, ::-1])[1:]
+
+
+def as_arrow(rows):
+    return ipc.write_stream(pa.RecordBatch.from_pandas(rows, preserve_index=False))
+
+
+JSON = Form("JSON", "application/json", as_json, 5)
+IRREGULAR = JSON._replace(title="irregular JSON", write=as_irregular_json)
+CSV = Form("CSV", "text/csv", lambda rows: rows.to_csv(index=False).encode(), 10)
+ARROW = Form("Arrow", ipc.MEDIA_TYPE, as_arrow, 10)
+# By records a request: the connections, and our forms. The peer takes JSON of as many records.
+CASES = {
+    1: (32, [JSON._replace(goal=4)]),
+    100: (8, [JSON, CSV, ARROW]),
+    1000: (4, [JSON, IRREGULAR, CSV, ARROW]),
+    10_000: (2, [JSON, CSV, ARROW]),
 }
-# By records a request: the connections, and each form's title and goal. The peer takes JSON of as many.
-BATCHES = {JSON: ("JSON", 5), CSV: ("CSV", 10), ARROW: ("Arrow", 10)}
-CASES = {1: (32, {JSON: ("JSON", 4)}), 100: (8, BATCHES), 1000: (4, BATCHES), 10_000: (2, BATCHES)}
 MOST_BODIES = 200
 SECONDS = 3
 
 
-def write_bodies(rows, media_type, size, path):
+def write_bodies(rows, form, size, path):
     ends = range(size, len(rows) + 1, size)[:MOST_BODIES]
-    bodies = (WRITERS[media_type](rows[end - size : end]) for end in ends)
+    bodies = (form.write(rows[end - size : end]) for end in ends)
     path.write_bytes(b"".join(b"%d\n%s" % (len(body), body) for body in bodies))
     return path
 
 
-def load(server, bodies, media_type, connections):
+def load(server, bodies, form, connections):
     """The seconds for which a request has the server, and the server's peak memory."""
     forget_peak(server.pid)
     wrk = ["taskset", "-c", LOAD_CORE, "wrk", "-t1", f"-c{connections}", f"-d{SECONDS}s", "--timeout=10s"]
-    command = [*wrk, "-s", HERE / "post.lua", f"{server.url}/classify", "--", bodies, media_type]
+    command = [*wrk, "-s", HERE / "post.lua", f"{server.url}/classify", "--", bodies, form.media_type]
     result = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
     if result["errors"]:
         sys.exit(f"{result['errors']} requests to {server.url} failed")
@@ -55,16 +81,13 @@ def standings(folder, rounds):
         serving([*uvicorn, "peer_service:create_app"], {"PEER_FOLDER": str(folder)}) as peer,
     ):
         for size, (connections, forms) in CASES.items():
-            files = {
-                form: write_bodies(rows, form, size, Path(data, name)) for form, (name, _) in forms.items()
-            }
-            sides = [(peer, JSON), *((ours, form) for form in forms)]
+            files = {form: write_bodies(rows, form, size, Path(data, form.title)) for form in forms}
+            sides = [(peer, forms[0]), *((ours, form) for form in forms)]
             turns = [[load(to, files[form], form, connections) for to, form in sides] for _ in range(rounds)]
             theirs, *mine = (
                 list(map(statistics.median, zip(*side, strict=True))) for side in zip(*turns, strict=True)
             )
-            for (name, goal), figures in zip(forms.values(), mine, strict=True):
+            records = f"{size:,} record{'s' * (size > 1)}"
+            for form, figures in zip(forms, mine, strict=True):
                 seconds, memory = zip(figures, theirs, strict=True)
-                yield Standing(
-                    f"`/classify`, {name}", f"{size:,} record{'s' * (size > 1)}", seconds, memory, goal
-                )
+                yield Standing(f"`/classify`, {form.title}", records, seconds, memory, form.goal)

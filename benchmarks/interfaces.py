@@ -3,7 +3,7 @@
     python benchmarks/interfaces.py FOLDER [--only PART...] [--rounds 3] [--chart FILE]
 
 FOLDER keeps the inputs and the peer's model for the next run. It needs KDD99's files under
-GREYWATCH_TEST_DATA, and wrk, argus and GNU time. The live part also needs root, tcpdump and tcpreplay.
+GREYWATCH_TEST_DATA, and wrk, argus and GNU time. The live part also needs root, iproute2 and tcpdump.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import agreement
 import commands
 import endpoint
 import library
+import live_loss
 import standings
 import workload
 
@@ -56,6 +57,9 @@ def main():
         print(f"\n{commands.help_line(rounds)}", flush=True)
     if "accuracy" in options.only:
         print("", *agreement.lines(options.records), sep="\n", flush=True)
+    if "live" in options.only:
+        print()
+        live_loss.print_rates(folder)
 
 
 if __name__ == "__main__":

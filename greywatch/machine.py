@@ -113,6 +113,16 @@ def _prefetch(_context: Any, array: Any, _index: Any) -> Any:
     return types.void(array, types.int64), generate
 
 
+def _fma(_context: Any, _left: Any, _right: Any, _addend: Any) -> Any:
+    """A product plus a number, rounded once."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.fma(*arguments)
+
+    return types.float64(types.float64, types.float64, types.float64), generate
+
+
+fma: Callable[[float, float, float], float] = intrinsic(_fma)
 put64: Callable[[Array, int, int], None] = intrinsic(_put64)
 fold: Callable[[int, int], int] = intrinsic(_fold)
 clear: Callable[[Row], None] = intrinsic(_clear)

@@ -13,6 +13,7 @@ from greywatch.records.arrays import from_numpy, from_strings
 
 NUMBER, TIME, TEXT = range(3)
 TIME_DECIMALS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+FEW_LINES = 1000  # are not worth loading compiled code for
 
 
 class Column(NamedTuple):
@@ -28,7 +29,7 @@ def render(columns: Sequence[Column], before: Sequence[str], end: str, widths: S
     """The bytes of every line: each cell follows its `before` and is padded to its width, if it has one."""
     quotes = [column.quote for column in columns]
     marks = list(map("".join, zip(["", *quotes], [*before, end], [*quotes, ""], strict=True)))
-    if "numba" not in sys.modules:
+    if "numba" not in sys.modules or len(columns[0].values) < FEW_LINES:
         return join_cells(columns, marks, widths)
     from greywatch.cli import lines
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from greywatch.cli.options import RowFormat
 from greywatch.errors import GreywatchError
-from greywatch.records.arrays import value_of
+from greywatch.records.arrays import decoded, value_of
 from greywatch.records.columns import is_text, text_to_numbers
 from greywatch.records.frames import as_text
 from greywatch.records.rules import Rules, column_key, fold
@@ -65,7 +65,7 @@ def _flat(column: pa.Array) -> pa.Array:
     """Lists, objects and bytes as text."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return _flat(column.dictionary_decode())
+        return _flat(decoded(column))
     if is_text(kind) or pa.types.is_null(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
         return column
     return pa.array([as_text(value_of(cell)) for cell in column], pa.string())

@@ -23,6 +23,14 @@ def to_numpy(column: pa.Array, dtype: type[np.generic], null: float = 0) -> NDAr
     return np.where(to_numpy(cast.is_valid(), np.uint8), values, dtype(null)) if cast.null_count else values
 
 
+def decoded(column: pa.DictionaryArray) -> pa.Array:
+    """Polars keeps a category's names as views, which Arrow cannot look up."""
+    names = column.dictionary
+    if pa.types.is_string_view(names.type) or pa.types.is_binary_view(names.type):
+        names = names.cast(pa.string() if pa.types.is_string_view(names.type) else pa.binary())
+    return names.take(column.indices)
+
+
 def finite(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """With NaN in place of each infinity."""
     return np.where(np.isinf(values), np.nan, values)

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from greywatch.errors import FormatError
+from greywatch.errors import FormatError, LimitError
 from greywatch.records.parts import BATCH_ROWS
 
 PARQUET_MAGIC, ARROW_MAGIC = b"PAR1", b"ARROW1"
@@ -19,7 +19,7 @@ def read_columnar(stream: BinaryIO, wanted: Callable[[str], bool] | None = None)
     try:
         yield from validated(*(_parquet(source, wanted) if is_parquet else _arrow(source)))
     except MemoryError:
-        raise
+        raise LimitError("a batch needs more memory than there is; the file may be damaged") from None
     except (pa.ArrowException, OSError, UnicodeError) as error:
         cause = (str(error) or repr(error)).splitlines()[0]
         raise FormatError(f"not a valid {'Parquet' if is_parquet else 'Arrow'} file: {cause}") from None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from greywatch.encoding import Values
 from greywatch.errors import FormatError, RecordError
-from greywatch.records.arrays import finite, from_numpy, to_numpy, value_of
+from greywatch.records.arrays import decoded, finite, from_numpy, to_numpy, value_of
 from greywatch.records.context import checked_context
 from greywatch.records.notes import ADDRESSES, NOTES
 from greywatch.records.rules import (
@@ -210,7 +210,7 @@ def is_text(kind: pa.DataType) -> bool:
 def _numbers(field: Field, column: pa.Array) -> Values:
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return _numbers(field, column.cast(kind.value_type))
+        return _numbers(field, decoded(column))
     if is_text(kind):
         column = _converted(field, column, lambda text: text_to_numbers(field, text))
     elif not (
@@ -240,7 +240,7 @@ def _codes(field: Field, column: pa.Array, vocabulary: Vocabulary) -> Values:
         text = column if is_text(column.type) else _converted(field, column, _refuse)
         column = text.dictionary_encode()
     elif not is_text(column.type.value_type) or len(column.dictionary) > len(column):
-        return _codes(field, column.dictionary.take(column.indices), vocabulary)
+        return _codes(field, decoded(column), vocabulary)
     codes = np.array([*map(vocabulary.__getitem__, column.dictionary.to_pylist()), np.nan])
     return codes.take(to_numpy(column.indices, np.int32, null=-1))
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from greywatch.records.arrays import from_numpy, from_strings, to_numpy, value_of
+from greywatch.records.arrays import decoded, from_numpy, from_strings, to_numpy, value_of
 from greywatch.records.rules import NO_VALUE_WORDS, broken
 from greywatch.schema import Field
 
@@ -36,7 +36,7 @@ def checked_context(field: Field, column: pa.Array | list[Any]) -> pa.Array:
     """A column as Arrow holds it, or as a list of JSON values. Nulls are allowed everywhere."""
     kind, quick, parse = KINDS[field.kind]
     if not isinstance(column, list):
-        column = column.cast(column.type.value_type) if _is_dictionary(column) else column
+        column = decoded(column) if _is_dictionary(column) else column
         with suppress(*MISFITS):
             return quick(field, column)
         with suppress(*MISFITS):

@@ -77,7 +77,7 @@ def _main(job: str, limit: str, sheet: str | None = None) -> int:
             if (room := room - len(piece)) < 0:
                 return TOO_LARGE
             sys.stdout.buffer.write(piece)
-    except MemoryError:
+    except MemoryError, LimitError:
         return TOO_LARGE
     except FormatError as error:
         print(" ".join(str(error).split()), file=sys.stderr)

@@ -154,9 +154,8 @@ class RecordReader:
             names = [name.strip() for name in batch.schema.names if self.rules.knows(name)]
             batch = without_twins(batch, names)
         if checker is None or checker.schema != batch.schema:
-            checker = self._last_checker = ColumnChecker(
-                self.rules, batch.schema, self._scanner and self._scanner.names
-            )
+            automaton = self._scanner.names if self._scanner else None
+            checker = self._last_checker = ColumnChecker(self.rules, batch.schema, automaton)
         return checker.check(batch)
 
 

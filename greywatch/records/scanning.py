@@ -6,7 +6,7 @@ It accepts only what it can read exactly, and explains nothing. At anything else
 import numpy as np
 
 from greywatch.jit import Array, Row, inline, jit
-from greywatch.machine import le64, u8
+from greywatch.machine import fma, le64, u8
 
 # One for each value of a record. A name is read from `state` of an automaton, and a number where that is
 # NUMBER. `place` is the value's column in the result, or UNWANTED. `start` and `end` mark the text after it.
@@ -24,8 +24,9 @@ GAVE_UP = 0, 0
 
 QUOTE, MINUS, PLUS, POINT, ZERO, NINE, LOWER_E, UPPER_E = b'"-+.09eE'
 NULL = np.frombuffer(b"null", np.uint8)
-# A float holds such digits and such a power of ten exactly, so their product or quotient is rounded once.
-MOST_DIGITS, LARGEST_MANTISSA = 18, 1 << 53
+# A float holds these whole numbers and powers of ten exactly, so their product or quotient is rounded once.
+EXACT = 1 << 53
+TOO_LONG = 10**18  # for a mantissa
 POWERS = np.array([float(10**power) for power in range(23)])
 
 
@@ -99,7 +100,7 @@ def _follows(text: Array, at: int, fixed: Array, start: int, end: int) -> bool:
 def _digits(text: Array, at: int, number: int) -> tuple[int, int]:
     """`number` with the digits at `at` put after it, and where they end."""
     while at < len(text) and u8(text, at) >= ZERO and u8(text, at) <= NINE:
-        number = 10 * number + u8(text, at) - ZERO
+        number = 10 * min(number, TOO_LONG // 10) + u8(text, at) - ZERO
         at += 1
     return number, at
 
@@ -115,7 +116,6 @@ def _number(text: Array, at: int) -> tuple[float, int]:
     if _byte(text, at, 0) == POINT:
         mantissa, end = _digits(text, at + 1, mantissa)
         power, at = at + 1 - end, end
-        digits -= power
         is_sound &= power < 0
     if _byte(text, at, 0) == LOWER_E or _byte(text, at, 0) == UPPER_E:
         sign = _byte(text, at + 1, 0)
@@ -123,9 +123,12 @@ def _number(text: Array, at: int) -> tuple[float, int]:
         exponent, at = _digits(text, first, 0)
         power += -exponent if sign == MINUS else exponent
         is_sound &= 0 < at - first <= 3
-    if not is_sound or digits > MOST_DIGITS or mantissa > LARGEST_MANTISSA or abs(power) >= len(POWERS):
+    if not is_sound or mantissa >= (EXACT if power > 0 else TOO_LONG) or abs(power) >= len(POWERS):
         return np.nan, at
-    value = mantissa / POWERS[-power] if power < 0 else mantissa * POWERS[power]
+    scale, rounded = POWERS[abs(power)], float(mantissa)
+    value = rounded / scale if power < 0 else rounded * scale
+    if mantissa > EXACT:  # it was rounded twice; the remainder is exact, and puts that right
+        value += (fma(-value, scale, rounded) + (mantissa - int(rounded))) / scale
     return -value if is_negative else value, at
 
 

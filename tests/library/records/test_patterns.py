@@ -85,7 +85,7 @@ def test_a_lone_record_is_scanned_and_two_are_no_document():
         *({"protocol": value} for value in ("icmp", "", None, 6)),
         *({"service": value} for value in ("HTTP", " http", "nan", "h\u00e9", 'a"b')),
         {"spare": 2},
-        {"size": 0.30000000000000004},
+        {"size": 1e-30},
         {"src_ip": "10.0.0.1"},
         {"Count": 4},
     ],
@@ -99,6 +99,16 @@ def test_it_gives_up_on_a_broken_rule_or_an_odd_record(change, place):
 @given(st.from_regex(r"-?(0|[1-9][0-9]{0,7})(\.[0-9]{1,7})?([eE][-+]?1?[0-5])?", fullmatch=True))
 def test_a_number_is_read_as_python_reads_it(number):
     assert SCANNER.rows(f"{number},1,http,tcp".encode(), NAMES[:4], ",")[0, 1] == float(number)
+
+
+def test_numbers_of_up_to_18_digits_are_read_as_python_reads_them():
+    rng = np.random.default_rng(0)
+    numbers = [*map(repr, (rng.random(20_000) + 0.01).tolist()), "9007199254740993", "4503599627370497.5"]
+    numbers += map(
+        "{}e-{}".format, rng.integers(10**15, 10**18, 50_000), rng.integers(0, 23, 50_000), strict=True
+    )
+    text = "".join(f"{number},1,http,tcp\n" for number in numbers).encode()
+    assert SCANNER.rows(text, NAMES[:4], ",")[:, 1].tolist() == list(map(float, numbers))
 
 
 PIECES = [*(bytes([byte]) for byte in b'01-+.eE"\\,:;[]{} \t\r\n\0\xffxX_'), b"", b"null", b"nan", b"9" * 20]

@@ -307,3 +307,13 @@ def test_a_time_that_python_cannot_hold_is_still_named(field):
     batch = pa.RecordBatch.from_pylist([GOOD | {field: None}]).drop_columns(field)
     with pytest.raises(RecordError, match=f'"{field}" is "a timestamp'):
         read(ipc.write_stream(batch.append_column(field, pa.array([2**62], pa.timestamp("s")))))
+
+
+def test_categories_may_be_views_as_polars_writes_them():
+    def category(*names):
+        return pa.DictionaryArray.from_arrays(pa.array([0], pa.uint32()), pa.array(names, pa.string_view()))
+
+    columns = {name: [value] for name, value in GOOD.items()}
+    columns |= {"service": category("http", "ftp"), "size": category("1500"), "src_ip": category("192.0.2.1")}
+    ((values, context),) = READER.table(pa.table(columns))
+    assert (values.tolist(), context["src_ip"].to_pylist()) == ([VALUES], ["192.0.2.1"])
