@@ -2,11 +2,13 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 
 from fastapi import FastAPI
 from prometheus_client import CollectorRegistry
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from greywatch.detector import Detector
 from greywatch.incidents import Policy
@@ -22,6 +24,15 @@ from greywatch_service.reloading import Reloader
 from greywatch_service.settings import Settings
 from greywatch_service.store.store import Store
 from greywatch_service.tokens import Tokens, load_tokens
+
+
+class _Gated(FastAPI):
+    """Middleware would stand behind the framework's own layers, which /classify is spared."""
+
+    gate: Gate
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self.gate(scope, receive, send)
 
 
 def create_app(
@@ -62,7 +73,7 @@ def create_app(
     outputs = Outputs(settings, store.database, registry)
     classify = ClassifyEndpoint(models, intake, store, metrics)
 
-    app = FastAPI(
+    app = _Gated(
         title="Greywatch",
         summary="Labels network flow records as normal or as a class of attack.",
         version=version("greywatch"),
@@ -71,7 +82,7 @@ def create_app(
     )
     app.state.models, app.state.metrics, app.state.reloader = models, metrics, reloader
     app.state.intake, app.state.stopping = intake, False
-    app.add_middleware(Gate, classify, tokens, metrics.count_refusal)
+    app.gate = Gate(partial(FastAPI.__call__, app), classify, tokens, metrics.count_refusal)
     app.router.routes.append(Route("/classify", classify, methods=["POST"]))  # answers other methods with 405
     app.include_router(store.router(models.attacks))
     app.include_router(console.router(settings, models.detectors, store.allow_rules))

@@ -18,6 +18,7 @@ from greywatch_service import answers, bodies
 from greywatch_service.metrics import Metrics
 from greywatch_service.models import Models, ServedModel
 from greywatch_service.refusals import Reason, Refusal, respond
+from greywatch_service.shortcut import WHOLE_BODY
 from greywatch_service.store.database import StoreError
 from greywatch_service.store.store import Store
 
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 # Up to these sizes the work takes a few milliseconds at most, and stays on the event loop.
 INLINE_BYTES = 1 << 20
 INLINE_RESULTS = 4096
+FEW_RECORDS = 16  # which take no more memory than any request is charged
 # Once the queue holds this much, all but small bodies take turns to be read.
 CROWDED_BYTES, SMALL_BYTES = 8 << 20, 16 << 10
 
@@ -90,11 +92,12 @@ class ClassifyEndpoint:
         query = _query(scope["query_string"])
         key = _idempotency_key(headers)
         named = None if query.model is None else self._models.named(query.model)
-        model, upload = await self._upload(named, headers, receive, ticket)
+        model, upload = await self._upload(named, headers, scope.get(WHOLE_BODY), receive, ticket)
         images, codes = upload.images, upload.codes
         if query.explain and len(images) > MAX_EXPLAINED:
             raise LimitError(f"explain takes up to {MAX_EXPLAINED:,} records; send the body in parts")
-        ticket.hold(upload.nbytes)
+        if len(images) > FEW_RECORDS:
+            ticket.hold(upload.nbytes)
         verdicts = await model.batcher.judge(images)
         if query.explain:
             verdicts = await asyncio.wrap_future(
@@ -116,12 +119,21 @@ class ClassifyEndpoint:
         return answers.ARROW if arrow else answers.JSON, content
 
     async def _upload(
-        self, named: ServedModel | None, headers: Headers, receive: Receive, ticket: bodies.Ticket
+        self,
+        named: ServedModel | None,
+        headers: Headers,
+        whole: bytes | None,
+        receive: Receive,
+        ticket: bodies.Ticket,
     ) -> tuple[ServedModel, bodies.Upload]:
         model = named or self._models.default
         form = bodies.form_of(headers.get(b"content-type", b"").decode("latin-1"))
         decompressor = bodies.decompressor_of(headers.get(b"content-encoding", b"").decode("latin-1"))
-        body = await ticket.receive(receive, int(headers.get(b"content-length", 0)))
+        if whole is None:
+            body = await ticket.receive(receive, int(headers.get(b"content-length", 0)))
+        else:
+            self._intake.check_size(len(body := whole))
+            ticket.hold(len(body))
 
         def read() -> tuple[ServedModel, bodies.Upload]:
             content = body if decompressor is None else bodies.decompressed(body, decompressor, self._intake)
@@ -140,9 +152,9 @@ class ClassifyEndpoint:
                 return model, upload
         async with self._unpacking:
             await self._intake.room_to_unpack()
-            model, upload = await asyncio.wrap_future(self._thread.submit(read))
-            ticket.hold_unpacked(upload.nbytes)
-        return model, upload
+            model, unpacked = await asyncio.wrap_future(self._thread.submit(read))
+            ticket.hold_unpacked(unpacked.nbytes)
+        return model, unpacked
 
     async def _take_turn(self) -> None:
         """Lets one request through for each round of the event loop, so that a probe waits for few."""

@@ -10,10 +10,12 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 from greywatch_service.access import NEVER_REFUSED
 from greywatch_service.crowd import Crowd
 from greywatch_service.refusals import Reason, Refusal
+from greywatch_service.shortcut import WHOLE_BODY, Shortcut
 
 LONGEST_HEAD = 64 << 10  # bytes; a head that comes whole in one read may be longer, by at most that read
 MOST_HEADERS = 100
 LARGE_HEAD = f"the request's head is over {LONGEST_HEAD >> 10} KB or {MOST_HEADERS} lines"
+OVERLOADED = "too many requests are waiting; try again after Retry-After seconds"
 # Of requests sent before the answer to an earlier one. Past these, that answer closes the connection.
 MOST_PIPELINED, PIPELINED_BYTES = 16, 64 << 10
 PROGRESS_BYTES = 64 << 10  # less of a body is no sign of life, or a byte now and then would hold a place
@@ -75,7 +77,11 @@ class Connection(HttpToolsProtocol):
             self._moved_on()
 
     def on_response_complete(self) -> None:
-        super().on_response_complete()
+        """As uvicorn's, but with no timer: the crowd closes a connection that stays idle."""
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
+            if self.pipeline:
+                self._start_asgi_task(*self.pipeline.pop())
         self._moved_on()
 
     def pause_writing(self) -> None:
@@ -100,6 +106,10 @@ class Connection(HttpToolsProtocol):
         receive: Any,
         send: Any,
     ) -> None:
+        if scope["path"] == "/classify" and scope["method"] == "POST":
+            send = Shortcut(cycle).send
+            if not cycle.more_body:
+                scope[WHOLE_BODY], cycle.body = bytes(cycle.body), bytearray()
         try:
             if refusal:
                 self._on_refusal(refusal.reason)
@@ -111,16 +121,12 @@ class Connection(HttpToolsProtocol):
                 self._crowd.wait_for(self)
 
     def _refusal(self, cycle: RequestResponseCycle) -> Refusal | None:
-        path = cycle.scope["path"]
-        if len(cycle.scope["headers"]) > MOST_HEADERS:
+        path, crowd = cycle.scope["path"], self._crowd
+        if len(list(cycle.scope["headers"])) > MOST_HEADERS:
             cycle.keep_alive = False
             return Refusal(Reason.unreadable, LARGE_HEAD)
-        if (self._crowd.is_full() and path not in NEVER_REFUSED) or (
-            path == "/classify" and self._crowd.is_behind()
-        ):
-            return Refusal(
-                Reason.unavailable, "too many requests are waiting; try again after Retry-After seconds"
-            )
+        if (crowd.is_full() and path not in NEVER_REFUSED) or (path == "/classify" and crowd.is_behind()):
+            return Refusal(Reason.unavailable, OVERLOADED)
         return None
 
     def _moved_on(self) -> None:

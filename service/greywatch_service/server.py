@@ -19,7 +19,6 @@ from greywatch_service.settings import Settings
 
 BACKLOG = 2048
 DRAIN_SECONDS = 30
-KEEP_ALIVE_SECONDS = 15  # longer than a sensor's pause between heartbeats
 TICKS_A_SECOND = 10  # uvicorn's
 
 
@@ -47,7 +46,6 @@ class Server(uvicorn.Server):
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_lame_duck=settings.stop_delay,
             timeout_graceful_shutdown=DRAIN_SECONDS,
         )
