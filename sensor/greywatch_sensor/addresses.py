@@ -79,7 +79,7 @@ def pack_addresses(high: Array, low: Array) -> pa.Array:
 def format_addresses(high: Array, low: Array) -> pa.Array:
     """An Arrow string array: dotted IPv4, and IPv6 as RFC 5952 writes it."""
     text, ends = np.empty(_LONGEST * len(low), np.uint8), np.zeros(len(low) + 1, np.int32)
-    _format(np.array(high), np.array(low), text, ends)
+    _format(np.ascontiguousarray(high), np.ascontiguousarray(low), text, ends)
     return pa.StringArray.from_buffers(len(low), pa.py_buffer(ends), pa.py_buffer(text[: ends[-1]].copy()))
 
 

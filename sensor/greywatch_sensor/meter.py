@@ -31,7 +31,7 @@ Inspect = Callable[[Array, Array], None]
 MAX_BATCH_ROWS = 8192
 
 _BATCHES_AHEAD = 4
-_PACKET_ROWS = 2048  # few enough to stay in the processor's cache from one stage to the next
+_PACKET_ROWS = 8192  # at each stage; fewer would stay in a nearer cache, but wait more often for the GIL
 
 
 @dataclass(frozen=True)
