@@ -1,5 +1,6 @@
 """The `greywatch` command. Each command imports what it needs when called, so that `--help` is instant."""
 
+import gc
 import os
 import sys
 from typing import Annotated, NoReturn
@@ -55,6 +56,7 @@ def _start(
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
+    gc.enable()
     if context.invoked_subcommand in ("serve", "sensor"):
         start_daemon_logging()
     else:
@@ -62,6 +64,7 @@ def _start(
 
 
 def main() -> None:
+    gc.disable()  # until `_start`: loading the parser makes many objects and no garbage
     try:
         status = app(prog_name="greywatch", standalone_mode=False)
         sys.stdout.flush()
