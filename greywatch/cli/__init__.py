@@ -56,6 +56,7 @@ def _start(
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
+    gc.freeze()
     gc.enable()
     if context.invoked_subcommand in ("serve", "sensor"):
         start_daemon_logging()
