@@ -35,7 +35,7 @@ class Service:
         listener, started = listen(self._settings), threading.Event()
         settings = self._settings = replace(self._settings, port=listener.getsockname()[1], **changes)
         app = create_app(settings, self._detectors)
-        app.add_middleware(_under, self._prefix)
+        app.gate = _under(app.gate, self._prefix)
         self._server, self._thread = Server(app, settings, started.set), ThreadPoolExecutor(1)
         self._thread.submit(self._server.run, [listener])
         assert started.wait(PATIENCE_SECONDS)
