@@ -82,7 +82,7 @@ def _logs(folder: Path, public: str, *writers: Callable[[np.ndarray, Path], None
 
 def _connections() -> np.ndarray:
     assert bounds_are_checked()
-    scene = scenarios.empty_scene(np.random.default_rng(0), 0)
+    scene = scenarios.empty_scene(np.random.default_rng(0))
     scenarios.play_some(scene, scenarios.ORDINARY, 10, largest=200)
     rows = flow_files.connections_of(scene)
     return rows[:: len(rows) // LINES]
