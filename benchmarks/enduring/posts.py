@@ -41,7 +41,7 @@ class Post(NamedTuple):
 
 
 def metered_records() -> pa.Table:
-    scene = scenarios.office_day(0, connections=CONNECTIONS)
+    scene = scenarios.office_day([0], connections=CONNECTIONS)
     scenarios.play_some(scene, scenarios.ATTACKS, ATTACKS, largest=2000)
     with tempfile.TemporaryDirectory() as folder:
         scene.write(capture := Path(folder, "day.pcap"))

@@ -17,6 +17,8 @@ from greywatch_service.settings import MB, Settings
 
 ROUNDS, ROUND_SECONDS, LAST_ROUND_SECONDS = 3, 10, 90
 TRICKLE_SECONDS = 2
+# In a faster burst the system's backlog overflows, and anyone's connection may then take a second.
+NEW_A_SECOND = 2000
 MOST_GROWTH = 0.1
 SPARE_FILES = 8  # the ordinary client's, and the store's
 ORDINARY_LIMIT = 5  # seconds, with any wait for Retry-After
@@ -83,7 +85,8 @@ def _run(service, records) -> list[Finding]:
     memory = [sample.megabytes for sample in after]
     return [
         Finding(
-            f"in each of {ROUNDS} rounds", ", ".join(f"{kind[0]:,} {name}" for name, kind in clients.items())
+            f"in each of {ROUNDS} rounds, up to {NEW_A_SECOND:,} a second",
+            ", ".join(f"{kind[0]:,} {name}" for name, kind in clients.items()),
         ),
         prompt("an ordinary client's 100 records", posted, ORDINARY_LIMIT),
         Finding("of which were told to retry", f"{len(retries):,}"),
@@ -107,6 +110,7 @@ def _run(service, records) -> list[Finding]:
 
 
 def _connected(address, first: bytes, then: str, staying: ExitStack) -> socket.socket:
+    time.sleep(1 / NEW_A_SECOND)
     client = staying.enter_context(socket.create_connection(address, TIMEOUT_SECONDS))
     with suppress(ConnectionError):  # the service has cut it off already
         client.sendall(first)

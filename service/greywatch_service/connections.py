@@ -82,7 +82,8 @@ class Connection(HttpToolsProtocol):
             self.flow.resume_reading()
             if self.pipeline:
                 self._start_asgi_task(*self.pipeline.pop())
-        self._moved_on()
+        if self._serving and not self._serving.more_body:  # a refusal earns the rest of its body no time
+            self._moved_on()
 
     def pause_writing(self) -> None:
         super().pause_writing()

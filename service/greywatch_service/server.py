@@ -17,7 +17,7 @@ from greywatch_service.connections import Connection
 from greywatch_service.crowd import PATIENCE_SECONDS, Crowd
 from greywatch_service.settings import Settings
 
-BACKLOG = 2048
+BACKLOG = 4096  # Linux's most, by default
 DRAIN_SECONDS = 30
 TICKS_A_SECOND = 10  # uvicorn's
 

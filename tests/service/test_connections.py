@@ -112,6 +112,14 @@ def test_whoever_stalls_is_cut_off_and_leaves_nothing(
         assert not rest_of(unread).endswith(b"]}")
 
 
+def test_a_body_that_times_out_gets_408_and_then_loses_its_connection(
+    in_thread, connect, hurried, monkeypatch
+):
+    monkeypatch.setattr(server, "PATIENCE_SECONDS", 20)
+    with in_thread(body_timeout=0.1) as address:
+        assert rest_of(connect(address, post(b"[", 9))).startswith(b"HTTP/1.1 408")
+
+
 def test_a_client_is_not_cut_off_while_the_service_is_the_slow_one(
     in_thread, connect, hurried, store_held, examples, monkeypatch
 ):
