@@ -101,7 +101,7 @@ def test_a_bad_bundle_is_named_and_changes_nothing(folder, publish, label, metri
         for spoil, cause in (
             (lambda: next(folder.glob("*.onnx")).write_bytes(b""), "does not match its checksum"),
             ((folder / "manifest.json").unlink, "nor a folder with a manifest.json"),
-            (lambda: publish("DoS", graph=b"checksummed, but no graph"), '"mine" cannot be run'),
+            (lambda: publish("DoS", layers=b"checksummed, but no layers"), 'layers of the model "mine"'),
             (lambda: publish("Flood"), "DoS"),  # the allow-list names a class that it lacks
         ):
             spoil()
@@ -132,7 +132,7 @@ def test_reloads_drop_no_request_and_sigterm_drains(
                 publish("Three")
                 process.send_signal(signal.SIGHUP)
                 wait_until(lambda: metric(client, "greywatch_model_reloads_total", result="loaded") == 3)
-                publish("Four", graph=b"no graph")
+                publish("Four", layers=b"no layers")
                 process.send_signal(signal.SIGHUP)
                 wait_until(lambda: metric(client, "greywatch_model_reloads_total", result="failed") == 1)
                 assert {label(client) for _ in range(30)} == {"Three"}
