@@ -20,7 +20,7 @@ from greywatch_sensor.shipping.heartbeat import Heartbeat
 from greywatch_sensor.shipping.link import Link
 from greywatch_sensor.shipping.spool import Spool
 from greywatch_service.settings import Settings
-from tests.sensor.shipping.mock_service import wait_until
+from tests.waiting import until
 
 TOKEN = "0123456789abcdefghijklmn"
 NGINX = """daemon off; master_process off; pid nginx.pid; events {{}}
@@ -87,7 +87,7 @@ def test_the_service_learns_of_a_gap_from_a_sensors_heartbeat(in_thread, tmp_pat
             (spool.folder / "listening").touch()
             os.utime(spool.folder / "listening", (1_700_000_000,) * 2)
             with Heartbeat(client, spool, "edge", True, lambda: (700, 3)):
-                wait_until(lambda: not (spool.folder / "gaps").exists())
+                until(lambda: not (spool.folder / "gaps").exists())
                 listed = httpx.get(f"{url}/sensors", headers={"Authorization": f"Bearer {TOKEN}"}, timeout=30)
     (sensor,) = listed.json()["sensors"]
     assert (sensor["name"], sensor["packets"], sensor["drops"]) == ("edge", 700, 3)
@@ -116,7 +116,7 @@ def test_what_comes_through_nginx_is_not_local(in_thread, tmp_path):
         (tmp_path / "nginx.conf").write_text(NGINX.format(port=port, url=url))
         with subprocess.Popen(["nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
             try:
-                wait_until((tmp_path / "nginx.pid").exists)
+                until((tmp_path / "nginx.pid").exists)
                 assert httpx.get(f"{url}/models", timeout=30).status_code == 200
                 for way in ("bare", "usual"):
                     assert httpx.get(f"http://127.0.0.1:{port}/{way}/readyz").status_code == 200

@@ -24,7 +24,7 @@ from greywatch_service import bodies
 from greywatch_service.app import create_app
 from greywatch_service.settings import Settings
 from greywatch_service.store.database import Database
-from tests.sensor.shipping.mock_service import wait_until
+from tests.waiting import until
 
 ALONE = {"Connection": "close"}  # on a connection of its own, so that any worker may get it
 
@@ -131,10 +131,10 @@ def test_reloads_drop_no_request_and_sigterm_drains(
                     assert {label(client) for _ in range(30)} == {name}
                 publish("Three")
                 process.send_signal(signal.SIGHUP)
-                wait_until(lambda: metric(client, "greywatch_model_reloads_total", result="loaded") == 3)
+                until(lambda: metric(client, "greywatch_model_reloads_total", result="loaded") == 3)
                 publish("Four", layers=b"no layers")
                 process.send_signal(signal.SIGHUP)
-                wait_until(lambda: metric(client, "greywatch_model_reloads_total", result="failed") == 1)
+                until(lambda: metric(client, "greywatch_model_reloads_total", result="failed") == 1)
                 assert {label(client) for _ in range(30)} == {"Three"}
             finally:
                 done.set()
@@ -144,11 +144,11 @@ def test_reloads_drop_no_request_and_sigterm_drains(
         with socket.create_connection(("127.0.0.1", httpx.URL(url).port), 60) as slow:
             head = b"POST /classify HTTP/1.1\r\nHost: localhost\r\nIdempotency-Key: last\r\n"
             slow.sendall(head + b"Content-Length: %d\r\n\r\n%s" % (len(body), body[:9]))
-            wait_until(lambda: metric(client, "greywatch_queue_bytes") == (16 << 10) + 9)
+            until(lambda: metric(client, "greywatch_queue_bytes") == (16 << 10) + 9)
             assert metric(client, "greywatch_queue_limit_bytes") == int(workers) * (256 << 20)
             process.terminate()
-            wait_until(lambda: client.get("/readyz", headers=ALONE).status_code == 503)
-            wait_until(lambda: not is_listening(url))
+            until(lambda: client.get("/readyz", headers=ALONE).status_code == 503)
+            until(lambda: not is_listening(url))
             slow.sendall(body[9:])
             assert b'"label":"Probe"' in slow.makefile("rb").read()
         assert process.wait(60) == 0
@@ -177,8 +177,8 @@ def test_a_new_worker_gets_the_serving_bundle_and_none_outlives_its_supervisor(
         assert "ended with status -9" in process.stderr.readline()
         assert {label(client) for _ in range(20)} == {"DoS"}
         process.kill()
-        wait_until(lambda: not is_listening(url), 60)
-        wait_until(lambda: not list(temporary.glob("greywatch-*")), 60)
+        until(lambda: not is_listening(url), 60)
+        until(lambda: not list(temporary.glob("greywatch-*")), 60)
 
 
 def test_probes_and_metrics_answer_while_the_database_hangs(client, examples, metric, monkeypatch):
@@ -198,8 +198,8 @@ def test_probes_and_metrics_answer_while_the_database_hangs(client, examples, me
         stuck = [threads.submit(client.get, "/incidents") for _ in range(44)]
         key = {"Idempotency-Key": "stuck"}
         stuck.append(threads.submit(client.post, "/classify", json=examples["DoS"], headers=key))
-        wait_until(lambda: sum("AnyIO" in name for name in waiting) == 40)  # all the framework's threads
-        wait_until(lambda: metric(client, "greywatch_queue_bytes"))
+        until(lambda: sum("AnyIO" in name for name in waiting) == 40)  # all the framework's threads
+        until(lambda: metric(client, "greywatch_queue_bytes"))
         assert [client.get(path).status_code for path in ("/healthz", "/readyz", "/models")] == [200] * 3
         assert not any(request.done() for request in stuck)
         back.set()

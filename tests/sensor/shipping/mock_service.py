@@ -11,13 +11,6 @@ import pyarrow as pa
 ARROW = "application/vnd.apache.arrow.stream"
 
 
-def wait_until(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.01)
-
-
 def unpack(body):
     return pa.ipc.open_stream(pa.CompressedInputStream(pa.BufferReader(body), "zstd").read()).read_all()
 

@@ -9,7 +9,7 @@ from greywatch_sensor.shipping import heartbeat
 from greywatch_sensor.shipping.client import Client
 from greywatch_sensor.shipping.link import Link
 from greywatch_sensor.shipping.spool import Spool
-from tests.sensor.shipping.mock_service import wait_until
+from tests.waiting import until
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def gap_lengths(service):
 
 def test_a_sensor_beats_from_start_to_stop_and_a_clean_stop_is_no_gap(running, service, folder):
     with running():
-        wait_until(lambda: len(service.heartbeats) >= 3)
+        until(lambda: len(service.heartbeats) >= 3)
     *beats, last = service.heartbeats
     assert ({beat["stopping"] for beat in beats}, last["stopping"]) == ({False}, True)
     assert {"name": "edge", "live": True, "packets": 700, "drops": 3}.items() <= last.items()
@@ -76,7 +76,7 @@ def test_gaps_wait_for_a_service_that_is_down(running, service, folder):
     die(running, folder, 900)
     die(running, folder, 300)
     with running() as beating:
-        wait_until(lambda: beating.failures)
+        until(lambda: beating.failures)
     service.heartbeat_status = 204
     with running():
         pass
@@ -95,12 +95,12 @@ def test_a_service_that_hangs_holds_up_neither_the_mark_nor_the_exit(running, se
     service.open.clear()
     with running():
         os.utime(folder / "listening", (0, 0))
-        wait_until(lambda: (folder / "listening").stat().st_mtime > 0)
+        until(lambda: (folder / "listening").stat().st_mtime > 0)
     assert service.heartbeats == []
 
 
 def test_a_heartbeat_that_fails_is_followed_by_the_next(running, service):
     answers = iter([None, None])
     with running(counts=lambda: next(answers, (1, 0))) as beating:
-        wait_until(lambda: service.heartbeats)
+        until(lambda: service.heartbeats)
     assert beating.failures == 2

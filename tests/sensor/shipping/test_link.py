@@ -8,7 +8,8 @@ from greywatch_sensor.shipping.client import Client
 from greywatch_sensor.shipping.link import Link
 from greywatch_sensor.shipping.sender import Sender
 from greywatch_sensor.shipping.spool import Spool
-from tests.sensor.shipping.mock_service import reply, wait_until
+from tests.sensor.shipping.mock_service import reply
+from tests.waiting import until
 
 
 @pytest.mark.parametrize("status", [401, 403])
@@ -23,10 +24,10 @@ def test_a_refused_token_keeps_the_spool_until_its_file_is_mended(service, batch
         for batch in batches(3):
             spool.put(batch)
         sender = Sender(spool, client)
-        wait_until(lambda: sender.tally.retries >= 2)
+        until(lambda: sender.tally.retries >= 2)
         assert (spool.waiting.records, spool.rejected.records) == (30, 0)
         file.write_text("fresh-secret\nstale-secret\n")
-        wait_until(lambda: sender.tally.delivered == 30)
+        until(lambda: sender.tally.delivered == 30)
         sender.stop()
     assert caplog.text.count(f"{status} not this token; put the service's send token in {file}") == 1
     assert "-secret" not in caplog.text

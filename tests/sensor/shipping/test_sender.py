@@ -12,7 +12,8 @@ from greywatch_sensor.shipping.link import Link
 from greywatch_sensor.shipping.resend import resend
 from greywatch_sensor.shipping.sender import Sender
 from greywatch_sensor.shipping.spool import Spool
-from tests.sensor.shipping.mock_service import reply, wait_until
+from tests.sensor.shipping.mock_service import reply
+from tests.waiting import until
 
 
 @pytest.fixture
@@ -89,7 +90,7 @@ def test_a_batch_that_is_too_large_is_halved_until_it_fits(send, service, batche
 def test_a_half_is_not_sent_again_inside_its_whole_once_the_limit_is_raised(send, service, batches):
     service.script = [reply(413), None, reply(503, Retry_After="60")]
     first = send(batches(1), wait=False)
-    wait_until(lambda: first.trouble)
+    until(lambda: first.trouble)
     first.stop()
     send([])
     assert service.column("flow_id") == list(range(10))
@@ -127,11 +128,11 @@ def test_a_service_that_hangs_never_holds_up_the_spool(send, service, batches, s
     spool.limit = 3 * 4096
     first, *rest = batches(5)
     sender = send([first], wait=False)
-    wait_until(lambda: service.requests)
+    until(lambda: service.requests)
     for batch in rest:
         spool.put(batch)
     service.open.set()
-    wait_until(lambda: sender.tally.delivered == 30)
+    until(lambda: sender.tally.delivered == 30)
     assert list(service.counted) == ["run-0", "run-3", "run-4"]
     assert spool.overflowed == 20
 

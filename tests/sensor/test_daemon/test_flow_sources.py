@@ -6,7 +6,7 @@ import pytest
 from tests.sensor.flowlogs.writers import header, probes, rows, tsv
 from tests.sensor.live.process import PATIENCE
 from tests.sensor.netflow.exports import data, flow, message, reply, template, v5
-from tests.sensor.shipping.mock_service import wait_until
+from tests.waiting import until
 
 
 def append(path, text):
@@ -19,14 +19,14 @@ def test_a_followed_log_is_delivered_once_through_kills_rotation_and_half_lines(
     command = ("sensor", "--follow", log, "--url", service.url, "--round-seconds", 0.1, "--batch-records", 30)
 
     def delivered(count):
-        wait_until(lambda: len(service.column("dst_port")) >= count, PATIENCE)
+        until(lambda: len(service.column("dst_port")) >= count, PATIENCE)
 
     log.write_text(header() + "".join(lines[:100]) + lines[100][:20])
     sensor = start(*command)
     delivered(100)
     service.open.clear()  # so that the kill finds batches on their way
     append(log, lines[100][20:] + "".join(lines[101:200]))
-    wait_until(lambda: sensor.metric("flow_records_total") == 200, PATIENCE)
+    until(lambda: sensor.metric("flow_records_total") == 200, PATIENCE)
     sensor.end(SIGKILL)
     service.open.set()
 
@@ -88,7 +88,7 @@ def test_a_bare_port_collects_on_loopback_from_the_exporters_named(start, servic
 
     send(v5(flow(dst=("10.0.0.2", 666))), source="127.0.0.2")
     send(b"junk", message(data(flow(), reply())), message(template()))
-    wait_until(lambda: service.counted, PATIENCE)
+    until(lambda: service.counted, PATIENCE)
     assert (sensor.metric("refused_datagrams_total"), sensor.metric("bad_datagrams_total")) == (1, 1)
     send(v5(flow(dst=("10.0.0.2", 81))))
     assert sensor.end(SIGTERM) == 0

@@ -5,7 +5,8 @@ from signal import SIGINT, SIGKILL, SIGTERM
 
 import pytest
 
-from tests.sensor.shipping.mock_service import MockService, reply, wait_until
+from tests.sensor.shipping.mock_service import MockService, reply
+from tests.waiting import until
 
 
 @pytest.fixture
@@ -38,9 +39,9 @@ def knock(lab, ports):
 def test_connections_are_reported_on_a_quiet_link_and_the_sensors_own_are_not(lab, service, listen):
     sensor = listen()
     lab.far.send([lab.far.frame_to(lab.near, 2000)])
-    wait_until(lambda: service.counted, 5)
+    until(lambda: service.counted, 5)
     knock(lab, [23])
-    wait_until(lambda: "REJ" in service.column("flag"), 5)
+    until(lambda: "REJ" in service.column("flag"), 5)
     assert sensor.metric("ignored_total") > 0
     assert sensor.metric("interface_up") == 1
     assert sensor.metric("kernel_drops_total") == 0
@@ -63,7 +64,7 @@ def test_the_spool_outlives_kill_9_and_drains_in_order(lab, service, listen, sta
     sensor = listen()
     for count, port in enumerate((21, 22), 1):
         knock(lab, [port])
-        wait_until(lambda count=count: sensor.metric("spool_batches") >= count)
+        until(lambda count=count: sensor.metric("spool_batches") >= count)
     twin = start("sensor", "--interface", "wire0", "--url", service.url)
     assert twin.end() == 2
     assert "another sensor is using the spool" in twin.log
@@ -72,7 +73,7 @@ def test_the_spool_outlives_kill_9_and_drains_in_order(lab, service, listen, sta
     sensor = listen()
     knock(lab, [23])
     service.refuse = lambda _: None
-    wait_until(lambda: 23 in service.column("dst_port"))
+    until(lambda: 23 in service.column("dst_port"))
     assert service.column("dst_port") == sorted(service.column("dst_port"))
     assert len(set(service.column("flow_id"))) == 3
 
@@ -81,9 +82,9 @@ def test_a_hung_service_holds_up_neither_capture_nor_exit(lab, service, listen):
     service.open.clear()
     sensor = listen("--drain-seconds", 0.2)
     knock(lab, [21])
-    wait_until(lambda: service.requests)
+    until(lambda: service.requests)
     knock(lab, range(100, 200))
-    wait_until(lambda: sensor.metric("spool_records") >= 101)
+    until(lambda: sensor.metric("spool_records") >= 101)
     sensor.process.send_signal(SIGTERM)
     assert sensor.process.wait(10) == 0
     assert "records left in" in sensor.log

@@ -2,7 +2,8 @@ from signal import SIGINT, SIGKILL, SIGTERM
 
 import pyarrow as pa
 
-from tests.sensor.shipping.mock_service import reply, wait_until
+from tests.sensor.shipping.mock_service import reply
+from tests.waiting import until
 
 PORTS = range(2000, 12000)
 
@@ -73,7 +74,7 @@ def test_a_silent_pipe_is_flushed_on_a_signal(start, service, write_capture):
     sensor = start("sensor", "--read", "-", "--url", service.url)
     sensor.process.stdin.write(write_capture(range(2000, 2500)).read_bytes())
     sensor.process.stdin.flush()
-    wait_until(lambda: sensor.metric("packets_total") == 500)
+    until(lambda: sensor.metric("packets_total") == 500)
     assert sensor.end(SIGTERM) == 143
     assert final_ports(service) == list(range(2000, 2500))
 

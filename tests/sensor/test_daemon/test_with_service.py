@@ -4,12 +4,11 @@ from signal import SIGKILL, SIGTERM
 import httpx
 
 from tests.sensor.live.process import PATIENCE, scrape
-from tests.sensor.shipping.mock_service import wait_until
+from tests.waiting import free_port, until
 
 
 def free_url():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"http://127.0.0.1:{probe.getsockname()[1]}"
+    return f"http://127.0.0.1:{free_port()}"
 
 
 def serve(start, url):
@@ -22,7 +21,7 @@ def serve(start, url):
         except httpx.TransportError:
             return False
 
-    wait_until(ready, PATIENCE)
+    until(ready, PATIENCE)
 
 
 def flows(url):
@@ -39,7 +38,7 @@ def test_a_scan_on_the_link_moves_the_services_metrics_within_seconds(lab, start
             for port in range(1, 201):
                 with socket.socket() as client:
                     client.connect_ex((lab.near.address(), port))
-        wait_until(lambda: flows(url) >= 200, 10)
+        until(lambda: flows(url) >= 200, 10)
         assert sensor.end(SIGTERM) == 0
         assert flows(url) == 200
 
