@@ -19,7 +19,7 @@ ROUNDS, ROUND_SECONDS, LAST_ROUND_SECONDS = 3, 10, 90
 TRICKLE_SECONDS = 2
 # In a faster burst the system's backlog overflows, and anyone's connection may then take a second.
 NEW_A_SECOND = 2000
-MOST_GROWTH = 0.1
+MOST_GROWTH = 0.2  # what the allocator keeps of a round's peak varies by about a tenth
 SPARE_FILES = 8  # the ordinary client's, and the store's
 ORDINARY_LIMIT = 5  # seconds, with any wait for Retry-After
 RESET = struct.pack("ii", 1, 0)

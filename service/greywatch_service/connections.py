@@ -58,10 +58,26 @@ class Connection(HttpToolsProtocol):
     def data_received(self, data: bytes | memoryview) -> None:
         self._unfinished += len(data)
         super().data_received(data)
-        if self.pipeline:
-            self._bound_pipeline()
-        if self._unfinished and self._has_large_head() and self.parser and not self.transport.is_closing():
+        if self.pipeline and sum(len(cycle.body) for cycle, _ in self.pipeline) > PIPELINED_BYTES:
+            self._drop_pipeline()
+        if self._unfinished > LONGEST_HEAD and self.parser and not self.transport.is_closing():
             self.send_400_response(LARGE_HEAD)
+
+    def on_message_begin(self) -> None:
+        if len(self.pipeline) >= MOST_PIPELINED:
+            raise OverflowError  # it stops the parser, and uvicorn then calls `send_400_response`
+        super().on_message_begin()
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        super().on_header(name, value)
+        if len(self.headers) > MOST_HEADERS:
+            raise OverflowError
+
+    def send_400_response(self, msg: str) -> None:
+        if self.pipeline:  # the client would take it for the answer to an earlier request
+            self._drop_pipeline()
+        else:
+            super().send_400_response(LARGE_HEAD if len(self.headers or ()) > MOST_HEADERS else msg)
 
     def on_body(self, body: bytes) -> None:
         self._unfinished = 0
@@ -123,9 +139,6 @@ class Connection(HttpToolsProtocol):
 
     def _refusal(self, cycle: RequestResponseCycle) -> Refusal | None:
         path, crowd = cycle.scope["path"], self._crowd
-        if len(list(cycle.scope["headers"])) > MOST_HEADERS:
-            cycle.keep_alive = False
-            return Refusal(Reason.unreadable, LARGE_HEAD)
         if (crowd.is_full() and path not in NEVER_REFUSED) or (path == "/classify" and crowd.is_behind()):
             return Refusal(Reason.unavailable, OVERLOADED)
         return None
@@ -137,14 +150,10 @@ class Connection(HttpToolsProtocol):
         else:
             self._crowd.work_for(self)
 
-    def _has_large_head(self) -> bool:
-        return self._unfinished > LONGEST_HEAD or len(self.headers or ()) > MOST_HEADERS
-
-    def _bound_pipeline(self) -> None:
+    def _drop_pipeline(self) -> None:
         """A client sends again what a closed connection left unanswered (RFC 9112, 9.3.2)."""
-        size = sum(len(cycle.body) for cycle, _ in self.pipeline)
-        if self._serving and (len(self.pipeline) > MOST_PIPELINED or size > PIPELINED_BYTES):
-            self.pipeline.clear()
-            self.cycle, self._serving.keep_alive = self._serving, False
-            self.parser = None  # type: ignore[assignment]  # uvicorn then drops whatever comes
-            self.flow.resume_reading()  # closing with unread bytes would reset the answer away
+        assert self._serving
+        self.pipeline.clear()
+        self.cycle, self._serving.keep_alive = self._serving, False
+        self.parser = None  # type: ignore[assignment]  # uvicorn then drops whatever comes
+        self.flow.resume_reading()  # closing with unread bytes would reset the answer away

@@ -14,7 +14,7 @@ import httpx
 import pytest
 import trustme
 
-from greywatch_service import crowd, server
+from greywatch_service import connections, crowd, server
 from greywatch_service.store.store import Store
 from tests.waiting import until
 
@@ -163,6 +163,12 @@ def test_a_short_pipeline_is_answered_and_a_long_one_is_told_to_send_again(
     with in_thread() as address:
         answers = rest_of(connect(address, PROBE * (sent - 1) + PROBE[:-2] + b"Connection: close\r\n\r\n"))
     assert (answers.count(b"HTTP/1.1 200"), answers.count(b"connection: close")) == (answered, 1)
+
+
+def test_bodies_do_not_pile_up_in_a_pipeline(in_thread, connect, monkeypatch):
+    monkeypatch.setattr(connections, "PIPELINED_BYTES", 1000)
+    with in_thread() as address:
+        assert rest_of(connect(address, post(b"[]".ljust(600)) * 3)).count(b"HTTP/1.1 200") == 1
 
 
 def test_silent_connections_cannot_use_up_the_descriptors_even_before_tls(serving, connect, tmp_path):
