@@ -22,7 +22,7 @@ MESSAGE_HEADER, DICTIONARY_DATA, BATCH_BUFFERS, BATCH_COMPRESSION = 2, 1, 2, 3
 BUFFER = struct.Struct("<qq")  # offset into the message's body, and length
 
 OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
-FAULTS = (pa.ArrowException, OSError, UnicodeError)
+FAULTS = (pa.ArrowException, OSError, UnicodeError, MemoryError)  # the last from a damaged length
 
 
 class Stream(NamedTuple):

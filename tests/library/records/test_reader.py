@@ -317,3 +317,12 @@ def test_categories_may_be_views_as_polars_writes_them():
     columns |= {"service": category("http", "ftp"), "size": category("1500"), "src_ip": category("192.0.2.1")}
     ((values, context),) = READER.table(pa.table(columns))
     assert (values.tolist(), context["src_ip"].to_pylist()) == ([VALUES], ["192.0.2.1"])
+
+
+def test_a_damaged_length_in_an_arrow_stream_is_named_as_damage(detector, examples, tmp_path):
+    batch = pa.RecordBatch.from_pylist(list(examples.values()))
+    stream = ipc.write_stream(batch)
+    size = pa.ipc.read_message(batch.serialize()).body.size.to_bytes(8, "little")
+    (path := tmp_path / "records").write_bytes(stream.replace(size, (1 << 60).to_bytes(8, "little")))
+    with path.open("rb") as file, pytest.raises(GreywatchError, match="not a valid Arrow stream"):
+        list(detector.reader.read(file, Form.ARROW))
