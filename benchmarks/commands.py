@@ -11,12 +11,13 @@ from standings import Standing
 
 PEER = Path(__file__).with_name("peer.py")
 SMALL_ROWS = 1000
+LONG_SECONDS = 2  # a longer run evens out more of the noise by itself
 CAPTURE_SEED = 20_270
 
 
 def beside(interface, title, ours, theirs, goal, rounds):
-    run(ours)  # brings the file into memory, and compiles what is not yet cached
-    mine, peer = in_turns([ours, theirs], rounds)
+    first = run(ours)  # brings the file into memory, and compiles what is not yet cached
+    mine, peer = in_turns([ours, theirs], rounds if first.wall < LONG_SECONDS else min(rounds, 3))
     return Standing(interface, title, (mine.wall, peer.wall), (mine.megabytes, peer.megabytes), goal)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx
 import pyarrow as pa
 import workload
 from processes import GREYWATCH, LOAD_CORE, forget_peak, megabytes, serving
@@ -43,15 +44,14 @@ JSON = Form("JSON", "application/json", as_json, 5)
 IRREGULAR = JSON._replace(title="irregular JSON", write=as_irregular_json)
 CSV = Form("CSV", "text/csv", lambda rows: rows.to_csv(index=False).encode(), 10)
 ARROW = Form("Arrow", ipc.MEDIA_TYPE, as_arrow, 10)
-# By records a request: the connections, and our forms. The peer takes JSON of as many records.
+# By records a request: the connections, the seconds of a run, and our forms. The peer takes JSON of as many records.
 CASES = {
-    1: (32, [JSON._replace(goal=4)]),
-    100: (8, [JSON, CSV, ARROW]),
-    1000: (4, [JSON, IRREGULAR, CSV, ARROW]),
-    10_000: (2, [JSON, CSV, ARROW]),
+    1: (32, 2, [JSON._replace(goal=4)]),
+    100: (8, 2, [JSON, CSV, ARROW]),
+    1000: (4, 2, [JSON, IRREGULAR, CSV, ARROW]),
+    10_000: (2, 5, [JSON, CSV, ARROW]),
 }
 MOST_BODIES = 200
-SECONDS = 3
 
 
 def write_bodies(rows, form, size, path):
@@ -61,14 +61,15 @@ def write_bodies(rows, form, size, path):
     return path
 
 
-def load(server, bodies, form, connections):
+def load(server, bodies, form, connections, seconds):
     """The seconds for which a request has the server, and the server's peak memory."""
     forget_peak(server.pid)
-    wrk = ["taskset", "-c", LOAD_CORE, "wrk", "-t1", f"-c{connections}", f"-d{SECONDS}s", "--timeout=10s"]
+    wrk = ["taskset", "-c", LOAD_CORE, "wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s"]
     command = [*wrk, "-s", HERE / "post.lua", f"{server.url}/classify", "--", bodies, form.media_type]
     result = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
     if result["errors"]:
         sys.exit(f"{result['errors']} requests to {server.url} failed")
+    httpx.get(f"{server.url}/readyz")  # waits out what wrk left unanswered, which would slow the next run
     return 1 / result["rate"], megabytes(server.pid)
 
 
@@ -80,10 +81,10 @@ def standings(folder, rounds):
         serving([*GREYWATCH, "serve", "--device", "cpu", "--data-dir", data]) as ours,
         serving([*uvicorn, "peer_service:create_app"], {"PEER_FOLDER": str(folder)}) as peer,
     ):
-        for size, (connections, forms) in CASES.items():
+        for size, (*run, forms) in CASES.items():
             files = {form: write_bodies(rows, form, size, Path(data, form.title)) for form in forms}
             sides = [(peer, forms[0]), *((ours, form) for form in forms)]
-            turns = [[load(to, files[form], form, connections) for to, form in sides] for _ in range(rounds)]
+            turns = [[load(to, files[form], form, *run) for to, form in sides] for _ in range(rounds)]
             theirs, *mine = (
                 list(map(statistics.median, zip(*side, strict=True))) for side in zip(*turns, strict=True)
             )

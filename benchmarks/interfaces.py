@@ -1,6 +1,6 @@
 """Times every interface beside its peer, in one run and with peak memory. Linux only, on two cores or more.
 
-    python benchmarks/interfaces.py FOLDER [--only PART...] [--rounds 3] [--chart FILE]
+    python benchmarks/interfaces.py FOLDER [--only PART...] [--rounds 5] [--chart FILE]
 
 FOLDER keeps the inputs and the peer's model for the next run. It needs KDD99's files under
 GREYWATCH_TEST_DATA, and wrk, argus and GNU time. The live part also needs root, iproute2 and tcpdump.
@@ -27,7 +27,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--records", type=Path, default=workload.TEST, help="a gzip file in KDD99's form")
     parser.add_argument("--chart", type=Path, help="where to draw the ratios")
     options = parser.parse_args()
