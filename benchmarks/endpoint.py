@@ -44,7 +44,7 @@ JSON = Form("JSON", "application/json", as_json, 5)
 IRREGULAR = JSON._replace(title="irregular JSON", write=as_irregular_json)
 CSV = Form("CSV", "text/csv", lambda rows: rows.to_csv(index=False).encode(), 10)
 ARROW = Form("Arrow", ipc.MEDIA_TYPE, as_arrow, 10)
-# By records a request: the connections, the seconds of a run, and our forms. The peer takes JSON of as many records.
+# By records a request: connections, seconds of a run, and our forms. The peer takes JSON of as many records.
 CASES = {
     1: (32, 2, [JSON._replace(goal=4)]),
     100: (8, 2, [JSON, CSV, ARROW]),

@@ -110,6 +110,7 @@ def _keys_by_value() -> tuple[NDArray[np.intp], NDArray[np.float32]]:
     return keys, values[keys]
 
 
+@np.errstate(over="ignore")  # an edge past float32's range is infinity
 def _code_of_key(table: FieldTable) -> NDArray[np.uint8]:
     keys, values = _keys_by_value()
     edges = table.edges if table.categories is None else range(1, len(table.categories) + 1)

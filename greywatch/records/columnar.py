@@ -17,7 +17,8 @@ def read_columnar(stream: BinaryIO, wanted: Callable[[str], bool] | None = None)
     source = stream if stream.seekable() else pa.BufferReader(stream.read())
     is_parquet = source.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC
     try:
-        yield from validated(*(_parquet(source, wanted) if is_parquet else _arrow(source)))
+        schema, batches = _parquet(source, wanted) if is_parquet else _arrow(source)
+        yield from validated(schema, schema.names, batches)
     except MemoryError:
         raise LimitError("a batch needs more memory than there is; the file may be damaged") from None
     except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -25,9 +26,11 @@ def read_columnar(stream: BinaryIO, wanted: Callable[[str], bool] | None = None)
         raise FormatError(f"not a valid {'Parquet' if is_parquet else 'Arrow'} file: {cause}") from None
 
 
-def validated(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def validated(
+    schema: pa.Schema, names: list[str], batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
     """An empty batch stands in where there is none, so that the columns are checked all the same."""
-    names, empty = schema.names, True
+    empty = True
     for batch in batches:
         batch.validate(full=True)
         empty = False

@@ -34,14 +34,15 @@ class Stream(NamedTuple):
 def open_stream(source: BinaryIO | pa.Buffer) -> Stream:
     def batches() -> Iterator[pa.RecordBatch]:
         try:
-            yield from validated(schema, reader)
+            yield from validated(schema, names, reader)
         except FAULTS as error:
             raise _invalid(error) from None
 
     try:
         reader = pa.ipc.open_stream(source, options=OPTIONS)
         schema = reader.schema
-        return Stream(schema, schema.names, batches())  # names are decoded only when asked for
+        names = schema.names  # they are decoded only here
+        return Stream(schema, names, batches())
     except FAULTS as error:
         raise _invalid(error) from None
 

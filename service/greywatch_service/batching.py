@@ -1,6 +1,7 @@
 """Lets concurrent requests share one run of the network, with no fixed wait."""
 
 import asyncio
+import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,8 @@ from greywatch.encoding import Images
 from greywatch.records.reader import BATCH_ROWS
 from greywatch.verdicts import Verdicts
 
-INLINE_ROWS = 1024  # the compiled narrow network takes a millisecond for these, so a thread gains nothing
+# The compiled narrow network takes a microsecond a record. A thread gains nothing on few, nor on one core.
+INLINE_ROWS = 4096 if os.process_cpu_count() == 1 else 1024
 
 Job = tuple[Images, asyncio.Future[Verdicts]]
 

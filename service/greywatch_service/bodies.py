@@ -191,12 +191,14 @@ def read_small(body: bytes, declared: Form | None, detector: Detector, intake: I
     return records and _upload([records], detector, intake)
 
 
-def is_small_stream(body: bytes, most_bytes: int) -> bool:
-    """Whether it is an Arrow stream that is sure to be quick to read."""
+def small_stream(body: bytes, most_bytes: int) -> ipc.Stream | None:
+    """For the event loop. None unless the body is an Arrow stream that is sure to be quick to read."""
     if not body.startswith(ipc.MAGIC):
-        return False
+        return None
     size, batches = ipc.measure(body, FEW_ARROW_BATCHES)
-    return size <= most_bytes and batches <= FEW_ARROW_BATCHES
+    return (
+        ipc.open_stream(pa.py_buffer(body)) if size <= most_bytes and batches <= FEW_ARROW_BATCHES else None
+    )
 
 
 def read(body: bytes, declared: Form | None, detector: Detector, intake: Intake) -> Upload:

@@ -18,6 +18,7 @@ from greywatch_service import answers, bodies
 from greywatch_service.metrics import Metrics
 from greywatch_service.models import Models, ServedModel
 from greywatch_service.refusals import Reason, Refusal, respond
+from greywatch_service.settings import MB
 from greywatch_service.shortcut import WHOLE_BODY
 from greywatch_service.store.database import StoreError
 from greywatch_service.store.store import Store
@@ -25,7 +26,7 @@ from greywatch_service.store.store import Store
 log = logging.getLogger(__name__)
 
 # Up to these sizes the work takes a few milliseconds at most, and stays on the event loop.
-INLINE_BYTES = 1 << 20
+INLINE_BYTES = MB  # no limit on a body is lower
 INLINE_RESULTS = 4096
 FEW_RECORDS = 16  # which take no more memory than any request is charged
 # Once the queue holds this much, all but small bodies take turns to be read.
@@ -135,19 +136,21 @@ class ClassifyEndpoint:
             self._intake.check_size(len(body := whole))
             ticket.hold(len(body))
 
-        def read() -> tuple[ServedModel, bodies.Upload]:
-            content = body if decompressor is None else bodies.decompressed(body, decompressor, self._intake)
-            if form is not Form.ARROW or not content.startswith(ipc.MAGIC):
-                return model, bodies.read(content, form, model.detector, self._intake)
-            stream = bodies.open_stream(content, self._intake)
+        def read_stream(stream: ipc.Stream) -> tuple[ServedModel, bodies.Upload]:
             chosen = named or self._models.for_columns(stream.names)
             return chosen, bodies.read_stream(stream, chosen.detector, self._intake)
+
+        def read() -> tuple[ServedModel, bodies.Upload]:
+            content = body if decompressor is None else bodies.decompressed(body, decompressor, self._intake)
+            if form is Form.ARROW and content.startswith(ipc.MAGIC):
+                return read_stream(bodies.open_stream(content, self._intake))
+            return model, bodies.read(content, form, model.detector, self._intake)
 
         if decompressor is None and len(body) <= INLINE_BYTES:
             if len(body) > SMALL_BYTES and self._intake.queued > CROWDED_BYTES:
                 await self._take_turn()
-            if form is Form.ARROW and bodies.is_small_stream(body, INLINE_BYTES):
-                return read()
+            if form is Form.ARROW and (stream := bodies.small_stream(body, INLINE_BYTES)):
+                return read_stream(stream)
             if upload := bodies.read_small(body, form, model.detector, self._intake):
                 return model, upload
         async with self._unpacking:

@@ -109,7 +109,7 @@ class Spool:
         """How many batches of `reading` an earlier run had put in."""
         try:
             name, batches = (self.folder / "bookmark").read_text().split()
-            return int(batches) if name == reading else 0
+            return max(int(batches), 0) if name == reading else 0
         except FileNotFoundError, ValueError:
             return 0
 
