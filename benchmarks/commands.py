@@ -12,7 +12,7 @@ from standings import Standing
 PEER = Path(__file__).with_name("peer.py")
 SMALL_ROWS = 1000
 LONG_SECONDS = 2  # a longer run evens out more of the noise by itself
-CAPTURE_SEED = 20_270
+CAPTURE_SEED = 20_271
 
 
 def beside(interface, title, ours, theirs, goal, rounds):

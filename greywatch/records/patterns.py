@@ -135,14 +135,7 @@ class Scanner:
                 is_whole, is_optional = field.kind in ("integer", "boolean"), field.nullable or place < 0
                 steps[column] = state, place, *span, *limits(field), is_whole, is_optional
             else:
-                steps[column] = (
-                    ANY_TEXT if is_text else NUMBER,
-                    UNWANTED,
-                    *span,
-                    -LARGEST,
-                    LARGEST,
-                    False,
-                    True,
-                )
+                state = ANY_TEXT if is_text else NUMBER
+                steps[column] = state, UNWANTED, *span, -LARGEST, LARGEST, False, True
             start += len(after)
         return steps, np.frombuffer(b"".join(afters), np.uint8)

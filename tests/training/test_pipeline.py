@@ -88,6 +88,7 @@ def test_evaluate_prints_the_scores_and_writes_a_report(own_bundle, own_csv, gre
 
 def test_an_interrupted_run_resumes_to_the_same_bytes(own_examples, tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "ROUND_STEPS", 10)
+    monkeypatch.setattr(fitting, "SAVING_SHARE", np.inf)  # so that every round is saved
     recipe, rounds, masks = replace(QUICK, iterations=3, steps=40), [], []
     run_round, error = fitting.Trainer.run_round, fitness.MaskScorer._error
 

@@ -130,5 +130,5 @@ def test_the_service_never_merges_an_elman_networks_requests(elman, runs_of_one_
 
 def test_only_a_vgg16_runs_on_pytorch(detectors):
     assert Detector.load(detectors[Arch.knn].folder, "cuda").runtime.device == "cpu"
-    with pytest.raises(GreywatchError, match="only on ONNX Runtime"):
+    with pytest.raises(GreywatchError, match="runs on onnx; not on"):
         Detector.load(detectors[Arch.knn].folder, runtime="torch")
