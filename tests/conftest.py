@@ -90,8 +90,11 @@ def examples():
 
 
 @pytest.fixture(scope="session")
-def greywatch():
-    """Runs the command in a process of its own, and returns the finished process."""
+def greywatch(detector):
+    """Runs the command in a process of its own, and returns the finished process.
+
+    `detector` has compiled what every model needs, so that no command says on standard error that it does.
+    """
 
     def run(*arguments, **options):
         command = [sys.executable, "-m", "greywatch", *map(str, arguments)]
