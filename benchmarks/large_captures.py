@@ -5,7 +5,6 @@ python benchmarks/large_captures.py flood OUT.pcap [PACKETS [PACKETS_A_SECOND]]
 """
 
 import logging
-import os
 import shutil
 import struct
 import sys
@@ -15,12 +14,12 @@ from pathlib import Path
 
 import numba
 import numpy as np
+from public_data import DATA
 
 from greywatch_sensor.captures import read_frames
 from greywatch_training.traffic import scenarios
 from greywatch_training.traffic.scene import EPOCH
 
-DATA = Path(os.environ.get("GREYWATCH_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 FILE_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 262144, 1)
 START = 1_700_000_000 * 10**6  # microseconds
 SPREAD = 300 * 10**6  # each copy of each capture begins at some moment in these five minutes

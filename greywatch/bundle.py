@@ -23,11 +23,8 @@ RECURRENT: tuple[Kind, ...] = ("elman", "goa-elman")
 
 Part = Literal["weights", "graph", "layers"]
 SUFFIXES: dict[Part, str] = {"weights": ".safetensors", "graph": ".onnx", "layers": ".safetensors"}
-RUNTIMES: dict[Part, str] = {
-    "layers": "numba",
-    "graph": "onnx",
-    "weights": "torch",
-}  # quickest on a CPU first
+# The quickest on a CPU comes first.
+RUNTIMES: dict[Part, str] = {"layers": "numba", "graph": "onnx", "weights": "torch"}
 
 
 class Architecture(msgspec.Struct, frozen=True):
@@ -125,15 +122,19 @@ def load_manifest(model: str | os.PathLike[str]) -> Manifest:
     return manifest
 
 
+def _runtimes(stored: dict[Part, StoredFile]) -> tuple[str, ...]:
+    return tuple(runtime for part, runtime in RUNTIMES.items() if part in stored)
+
+
 def _holds_together(manifest: Manifest) -> bool:
-    tables, side, runtimes = manifest.encoder.fields, manifest.encoder.side, manifest.runtimes
+    tables, side = manifest.encoder.fields, manifest.encoder.side
     return (
         manifest.mask == tuple(table.name for table in tables)
         and 0 < len(set(manifest.mask).intersection(manifest.schema.names)) == len(tables)
         and manifest.normal_class in manifest.classes
         and len(set(manifest.classes)) == len(manifest.classes)
         and "graph" in manifest.files
-        and runtimes == tuple(runtime for part, runtime in RUNTIMES.items() if part in manifest.files)
+        and manifest.runtimes == _runtimes(manifest.files)
         and 0 < side <= LARGEST_SIDE
         and sum(len(table.palette) for table in tables) <= 3 * side * side * CODES
         and all(table.palette and len(table.palette) % CODES == 0 for table in tables)
@@ -153,8 +154,7 @@ def save_bundle(folder: Path, manifest: Manifest, parts: dict[Part, bytes]) -> N
         digest = hashlib.sha256(content).hexdigest()
         stored[part] = StoredFile(f"{part}-{digest[:12]}{SUFFIXES[part]}", digest)
         write_atomically(folder / stored[part].name, content)
-    runtimes = tuple(runtime for part, runtime in RUNTIMES.items() if part in parts)
-    manifest = msgspec.structs.replace(manifest, files=stored, runtimes=runtimes)
+    manifest = msgspec.structs.replace(manifest, files=stored, runtimes=_runtimes(stored))
     fields = msgspec.json.decode(msgspec.json.encode(manifest))
     text = json.dumps(fields | {"sha256": _checksum(fields)}, indent=1)
     write_atomically(folder / MANIFEST, f"{text}\n".encode())

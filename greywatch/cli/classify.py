@@ -98,14 +98,15 @@ def _read(
     from greywatch_sensor.recognition import is_traffic
 
     with open_file(file) as (head, stream):
+        traffic = is_traffic(head)
         with loading():
-            is_quick = device is not Device.cuda and not is_traffic(head) and _is_small(file, head, stream)
-            name = model or ("live" if is_traffic(head) else "kdd99")
+            is_quick = device is not Device.cuda and not traffic and _is_small(file, head, stream)
+            name = model or ("live" if traffic else "kdd99")
             detector = Detector.load(name, device.value, runtime="onnx" if is_quick else None).in_sequence()
         reader, form = detector.reader, form_of(head)
         if sheet is not None and form is not Form.WORKBOOK:
             raise GreywatchError(f"--sheet is for workbooks, and {file} is not one")
-        if is_traffic(head):
+        if traffic:
             yield from ((detector, *pair) for pair in _connections(stream, detector, keep))
         elif keep:
             yield from ((detector, *pair) for pair in reader.read_whole(stream, form, Book(sheet)))
