@@ -9,7 +9,8 @@ import logging
 import sys
 from pathlib import Path
 
-from large_captures import write_flood, write_timed
+from flood import write_flood
+from large_captures import write_timed
 from processes import GREYWATCH, Run, in_turns, run
 
 

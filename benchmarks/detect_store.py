@@ -21,7 +21,8 @@ from itertools import count
 from pathlib import Path
 
 import httpx
-from large_captures import write_flood, write_timed
+from flood import write_flood
+from large_captures import write_timed
 
 from greywatch.records import ipc
 from greywatch_sensor.reading import Reading

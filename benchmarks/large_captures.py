@@ -6,7 +6,6 @@ python benchmarks/large_captures.py flood OUT.pcap [PACKETS [PACKETS_A_SECOND]]
 
 import logging
 import shutil
-import struct
 import sys
 import tempfile
 from functools import cache
@@ -14,14 +13,13 @@ from pathlib import Path
 
 import numba
 import numpy as np
+from flood import FILE_HEADER, write_flood
 from public_data import DATA
 
 from greywatch_sensor.captures import read_frames
 from greywatch_training.traffic import scenarios
 from greywatch_training.traffic.scene import EPOCH
 
-FILE_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 262144, 1)
-START = 1_700_000_000 * 10**6  # microseconds
 SPREAD = 300 * 10**6  # each copy of each capture begins at some moment in these five minutes
 LONGEST_GAP = 10**6
 DAY = 86400
@@ -113,24 +111,6 @@ def pcap_records(data, frames):
 
 
 KINDS = {"mixed": write_mixed, "varied": write_varied}
-
-
-def write_flood(path: Path, packets: int = 20_000_000, rate: int = 1_000_000) -> None:
-    """SYNs to one server from random addresses and ports."""
-    ethernet = bytes(12) + b"\x08\x00"
-    ip = struct.pack(">BBHHHBBH4B4B", 0x45, 0, 40, 0, 0, 64, 6, 0, 0, 0, 0, 0, 192, 0, 2, 1)
-    tcp = struct.pack(">HHIIBBHHH", 0, 80, 0, 0, 0x50, 2, 1024, 0, 0)
-    template = np.frombuffer(struct.pack("<IIII", 0, 0, 54, 54) + ethernet + ip + tcp, np.uint8)
-    random = np.random.default_rng(0)
-    with path.open("wb") as file:
-        file.write(FILE_HEADER)
-        for first in range(0, packets, 500_000):
-            times = START + np.arange(first, min(first + 500_000, packets)) * 10**6 // rate
-            rows = np.tile(template, (len(times), 1))
-            rows[:, :8] = np.stack(np.divmod(times, 10**6), axis=1).astype("<u4").view(np.uint8)
-            for at, size in ((34, 2), (42, 4), (50, 2), (54, 4)):  # identifier, source, its port, sequence
-                rows[:, at : at + size] = random.integers(0, 256, (len(times), size), np.uint8)
-            file.write(rows.data)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@ import os
 import re
 from pathlib import Path
 
-from benchmarks.large_captures import write_flood
+from benchmarks.flood import write_flood
 from tests.waiting import until
 
 SOURCES = 1_000_000  # more connections than the sensor's table holds

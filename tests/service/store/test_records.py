@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from fastapi.testclient import TestClient
 
-from benchmarks.large_captures import write_flood
+from benchmarks.flood import write_flood
 from greywatch import Detector
 from greywatch.records import ipc
 from greywatch_sensor.captures import read_frames
