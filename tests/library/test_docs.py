@@ -10,11 +10,14 @@ PAGE = Path(__file__).parents[2] / "docs" / "features.md"
 TABLES = {"context": CONTEXT, "kdd99": kdd99.SCHEMA.fields, "live": live.SCHEMA.fields}
 
 
+def values(field):
+    """The rule that an error states, less what the page says once of all numbers."""
+    rule = re.sub(r"^a finite number(,| from) ", "", field.rule)
+    return re.sub(r"^a whole number(,| from) ", "whole, ", rule) + ", or null" * field.nullable
+
+
 def table(match):
-    rows = (
-        f"| `{field.name}` | {field.rule}{', or null' * field.nullable} | {field.meaning} |\n"
-        for field in TABLES[match[1]]
-    )
+    rows = (f"| `{field.name}` | {values(field)} | {field.meaning} |\n" for field in TABLES[match[1]])
     return f"<!-- {match[1]} -->\n| field | values | meaning |\n| --- | --- | --- |\n{''.join(rows)}"
 
 
