@@ -44,7 +44,8 @@ class Postgres:
         event.listen(self.engine, "do_connect", _connect)
 
     def begin_reading(self, connection: Connection) -> None:
-        """The driver begins a transaction with its first statement."""
+        """A repeated search would be given one plan for any network, however wide or narrow."""
+        connection.exec_driver_sql("SET LOCAL plan_cache_mode = force_custom_plan")
 
     def begin_writing(self, connection: Connection, parts: Sequence[str] | None) -> None:
         """Writers of different parts go on together. They lock in one order, so they cannot deadlock."""

@@ -130,10 +130,17 @@ class _Search:
             lower = select(func.min(self._newest(NEWEST, incidents.c.first_seen <= floor).first_seen))
             since = self._since(self._connection.scalar(lower))
             yield incidents.c, [*since, *self._within(incidents.c, self._spans)]
-        narrower, *wider = self._spans
+        yield incidents.c, *([*conditions, *self._times] for conditions in self._by_address(*self._spans))
+
+    def _by_address(self, narrower: str, wider: str | None = None) -> list[Conditions]:
+        """Each end is named or not. Apart, these cases can be tested within an index."""
         named = incidents.c[narrower].between(*self._spans[narrower])
-        other = self._within(incidents.c, wider)
-        yield incidents.c, [named, *other, *self._times], [*self._unnamed(narrower, other), *self._times]
+        if wider is None:
+            return [[named], self._unnamed(narrower, [])]
+        other = self._within(incidents.c, [wider])
+        # SQLite would choose blindly between two ranges. PostgreSQL knows better, and sees through the cast.
+        both = incidents.c[wider].cast(LargeBinary).between(*self._spans[wider])
+        return [[named, both], [named, incidents.c[wider].is_(None), *other], self._unnamed(narrower, other)]
 
     def _unnamed(self, end: str, other: Conditions) -> Conditions:
         """By the matching parties if those are few, or else by the incidents that name no address."""
@@ -162,10 +169,12 @@ class _Search:
         return self._times if floor is None else [incidents.c.first_seen >= floor, *self._times]
 
     def _within(self, columns: Any, ends: Iterable[str]) -> Conditions:
-        """Of a copy, so that a planner does not choose its index by these."""
+        """As a CASE, so that a planner does not choose its index by these."""
         return [
-            func.substr(columns[end], 1, type_=LargeBinary).between(*self._spans[end])
-            | columns[end].is_(None) & exists().where(parties.c.incident == columns.id, *self._party(end))
+            case(
+                (columns[end].is_not(None), columns[end].between(*self._spans[end])),
+                else_=exists().where(parties.c.incident == columns.id, *self._party(end)),
+            )
             for end in ends
         ]
 

@@ -101,7 +101,11 @@ def test_an_incident_of_many_is_found_by_its_members_for_as_long_as_it_lasts(sto
         assert store.listed(source=decoy) == store.listed(source=decoy, target=made.SERVER) == [crowd]
         assert store.listed(target=decoy) == store.listed(source=decoy, target="10.0.0.0/8") == []
     assert store.listed(target="10.0.8.0/24") == store.listed(target="10.0.8.0/25", label="Probe") == [sweep]
-    assert store.listed(target="10.0.9.0/24") == []
+    assert store.listed(source="0.0.0.0/0", target=made.SERVER) == [crowd]
+    assert store.listed(source=made.ATTACKER, target="10.0.8.0/24") == [sweep]
+    assert (
+        store.listed(target="10.0.9.0/24") == store.listed(source=made.ATTACKER, target="10.0.9.0/24") == []
+    )
     assert store.rows(tables.parties) == len(decoys) + parties.MOST
     store.age(100 * DAY)
     assert store.rows(tables.parties) == 0
