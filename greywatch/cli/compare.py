@@ -14,7 +14,7 @@ from greywatch_training.recipe import Arch, Recipe, Selector
 
 def compare(
     context: typer.Context,
-    data: Annotated[list[Path], typer.Argument(help="Labelled tables, read as one.")],
+    data: Annotated[list[Path], typer.Argument(metavar="DATA", help="Labelled tables, read as one.")],
     test: labelled.TestOption = None,
     out: labelled.ReportOption = Path("comparison"),
     archs: Annotated[

@@ -25,7 +25,9 @@ def fetch(
 def generate(
     families: Annotated[
         list[str] | None,
-        typer.Argument(help="What happens, such as browsing syn_scan. With none, they are listed."),
+        typer.Argument(
+            metavar="FAMILY", help="What happens, such as browsing syn_scan. With none, they are listed."
+        ),
     ] = None,
     out: Annotated[Path | None, option("FILE", "The pcap file to write.")] = None,
     seed: SeedOption = 0,

@@ -3,9 +3,7 @@
 import logging
 import sys
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from greywatch.cli.options import (
     AllowOption,
@@ -13,6 +11,7 @@ from greywatch.cli.options import (
     DeviceOption,
     FormatOption,
     HomeNetOption,
+    ModelOption,
     RowFormat,
 )
 from greywatch.cli.startup import loading
@@ -31,7 +30,7 @@ TABLE_COLUMNS = ("first_seen", "severity", "label", "direction", "technique", "f
 
 def detect(
     files: FilesArgument,
-    model: Annotated[str, typer.Option(help="A shipped model's name, or a bundle folder.")] = "live",
+    model: ModelOption = "live",
     row_format: FormatOption = RowFormat.table,
     home_net: HomeNetOption = None,
     allow: AllowOption = None,

@@ -138,7 +138,7 @@ def sensor(
 
 
 def resend(
-    spool: Annotated[Path, typer.Argument(help="A sensor's spool folder.")],
+    spool: Annotated[Path, typer.Argument(metavar="SPOOL", help="A sensor's spool folder.")],
     url: Url,
     model: Model = None,
     token: TokenOption = None,

@@ -32,7 +32,8 @@ def train(
     context: typer.Context,
     out: Annotated[Path, option("DIR", "The bundle's folder.")],
     data: Annotated[
-        list[Path] | None, typer.Argument(help="Labelled tables: KDD99, NSL-KDD, UNSW-NB15 or your own.")
+        list[Path] | None,
+        typer.Argument(metavar="DATA", help="Labelled tables: KDD99, NSL-KDD, UNSW-NB15 or your own."),
     ] = None,
     scenes: Annotated[
         int | None, option("N", "Generated scenes to train on, with no tables.", min=10)
@@ -152,8 +153,10 @@ def train(
 
 
 def evaluate(
-    model: Annotated[str, typer.Argument(help="A shipped model's name, or a bundle folder.")],
-    data: Annotated[list[Path], typer.Argument(help="Labelled tables, read as one.")],
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A shipped model's name, or a bundle folder.")
+    ],
+    data: Annotated[list[Path], typer.Argument(metavar="DATA", help="Labelled tables, read as one.")],
     label: labelled.LabelOption = None,
     out: labelled.ReportOption = Path("evaluation"),
     device: DeviceOption = Device.auto,

@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 from scapy.layers.inet import IP, TCP
 from typer.testing import CliRunner
 
-from greywatch.cli import app
+from greywatch.cli.commands import app
 from greywatch.errors import GreywatchError
 from greywatch.records import ipc
 from greywatch_sensor.captures import read_frames

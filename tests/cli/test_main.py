@@ -1,9 +1,13 @@
+import re
 import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+from greywatch.cli.commands import app
 
 
 @pytest.mark.parametrize(
@@ -32,3 +36,25 @@ def test_a_full_disk_under_the_output_gets_one_line():
         command = [sys.executable, "-E", "-m", "greywatch", "--version"]  # -E, so that output is buffered
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, done.stderr) == (2, "greywatch: No space left on device\n")
+
+
+def test_help_shows_no_python_types():
+    names = [[each.callback.__name__] for each in app.registered_commands]
+    for words in (*names, ["data", "fetch"], ["data", "generate"]):
+        text = CliRunner().invoke(app, [*words, "--help"]).output
+        assert "Options:" in text and not re.findall(r"<[\w \[\]]+>", text), words
+    assert "Arguments:\n  FAMILY  What happens" in text
+
+
+INTERRUPTED = """
+import signal, sys
+sys.addaudithook(lambda event, about: event == "import" and about[0] == "typer" and signal.raise_signal(2))
+signal.signal(2, signal.default_int_handler)
+from greywatch.cli import main
+main()
+"""
+
+
+def test_ctrl_c_while_the_parser_loads_is_quiet():
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "")

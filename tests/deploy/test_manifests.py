@@ -14,7 +14,7 @@ import pytest
 import typer
 import yaml
 
-from greywatch.cli import app
+from greywatch.cli.commands import app
 
 ROOT = Path(__file__).parents[2]
 UNIT = ROOT / "deploy" / "systemd" / "greywatch-sensor.service"

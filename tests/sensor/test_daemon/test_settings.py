@@ -7,7 +7,7 @@ import pytest
 import typer
 from prometheus_client import CollectorRegistry
 
-from greywatch.cli import app
+from greywatch.cli.commands import app
 from greywatch.errors import GreywatchError
 from greywatch_sensor.metrics import serve_metrics
 from greywatch_sensor.settings import SensorSettings

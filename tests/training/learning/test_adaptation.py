@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from greywatch import Detector, errors
 from greywatch.bundle import load_bundle, save_bundle
-from greywatch.cli import app
+from greywatch.cli.commands import app
 from greywatch.drift import Familiar
 from greywatch.errors import GreywatchError
 from greywatch.incidents import find_incidents
