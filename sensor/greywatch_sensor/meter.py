@@ -44,9 +44,7 @@ class MeterSettings:
     duplicate_window: float = SensorSettings.duplicate_window
     first_flow_id: int = 0
     schemas: tuple[str, ...] = tuple(SCHEMAS)  # whose features the records carry
-    for_watch: bool = (
-        False  # addresses are 16 bytes in place of text, and revisions with no news are left out
-    )
+    for_watch: bool = False  # addresses are 16 bytes, not text, and revisions with no news are left out
     ignore: tuple[tuple[str, int], ...] = ()  # TCP endpoints, as (address, port)
     exports: Exports = Exports.auto  # for a `Reading`; a meter alone sees only packets
 

@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 _IDS_A_METER = 1 << 38
 _GLANCES = 256  # blocks searched for a log's first flow, since EVE may start with other events
 
-
 log = logging.getLogger(__name__)
 
 
@@ -40,6 +39,7 @@ class Reading:
 
     Files of one kind are one stream. Each kind has its own windows, so that two views of the same traffic do
     not add up. `needs` are fields that may not be missing, and `waiting` is entered around each read.
+    `before_capture` is called within it, when a file has proved to be a capture.
     """
 
     def __init__(
@@ -50,9 +50,11 @@ class Reading:
         finals_only: bool = False,
         needs: Collection[str] = (),
         waiting: Callable[[], AbstractContextManager[None]] = nullcontext,
+        before_capture: Callable[[], None] = lambda: None,
     ) -> None:
         self.damage: GreywatchError | None = None
         self._files, self._finals_only, self._waiting = files, finals_only, waiting
+        self._before_capture = before_capture
         self._settings = settings or MeterSettings()
         self._lacking = sorted(UNSEEN.intersection(needs))
         self._counters: Counter[str] = Counter()
@@ -85,7 +87,8 @@ class Reading:
             for source in self._each(sources_of(self._files, _first_time)):
                 try:
                     with self._waiting():
-                        kind = _kind_of(source)
+                        if not (kind := _kind_of(source)):
+                            self._before_capture()
                     yield from self._read_log(source, kind) if kind else self._read_capture(source)
                 except FormatError as error:
                     self._note(error)

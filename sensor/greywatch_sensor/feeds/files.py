@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 
 from greywatch_sensor.feeds.feed import Feed
 from greywatch_sensor.feeds.outlet import Outlet, cut
@@ -20,7 +21,9 @@ class FileFeed(Feed):
     is_live = False
 
     def __init__(self, settings: SensorSettings, metering: MeterSettings, stop: Stop) -> None:
-        self._reading = Reading(settings.files, metering, waiting=stop.interruptible)
+        self._reading = Reading(
+            settings.files, metering, waiting=stop.interruptible, before_capture=cache(Meter.warm_up)
+        )
 
     def counters(self) -> dict[str, int]:
         return self._reading.counters()
@@ -30,7 +33,7 @@ class FileFeed(Feed):
         return self._reading.open_connections
 
     def warm_up(self) -> None:
-        Meter.warm_up()
+        """It waits for the first capture, so that a wrong file is refused at once."""
 
     def run(self, outlet: Outlet) -> bool:
         reading, repeatable, name = (
@@ -53,9 +56,8 @@ class FileFeed(Feed):
 
         try:
             for records in reading.blocks():
-                offer(
-                    batcher.add(records) if repeatable else cut(batcher, records)
-                )  # a pipe may now fall silent
+                # A pipe may now fall silent.
+                offer(batcher.add(records) if repeatable else cut(batcher, records))
         except Interrupted:
             if repeatable:
                 # Flushing now would send cut-off records in place of the whole ones that a later run makes.

@@ -89,6 +89,14 @@ def test_a_damaged_file_is_named_after_what_it_held_is_delivered(start, service,
     assert all("-cut-" in key for key in service.counted)  # a read that gets further has keys of its own
 
 
+def test_a_file_that_is_not_traffic_is_refused_before_anything_is_compiled(start, service, tmp_path):
+    (file := tmp_path / "notes.txt").write_text("no packets here")
+    empty_cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    sensor = start("sensor", "--read", file, "--url", service.url, variables=empty_cache)
+    assert sensor.end() == 2
+    assert "notes.txt is not a pcap" in sensor.log and "compiling" not in sensor.log
+
+
 def test_a_rejected_batch_fails_the_read_and_the_command_it_prints_sends_it_again(
     start, service, write_capture
 ):
