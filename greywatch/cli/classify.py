@@ -92,6 +92,7 @@ def _read(
     file: Path, model: str | None, device: Device, sheet: str | None, keep: bool
 ) -> Iterator[tuple[Detector, Records, pa.RecordBatch | None]]:
     """Each batch with the model for it and any columns to print: from traffic, its connections'."""
+    from greywatch.bundle import load_manifest
     from greywatch.detector import Detector
     from greywatch.records.reader import Book, Form, form_of
     from greywatch.records.streams import open_file
@@ -100,8 +101,9 @@ def _read(
     with open_file(file) as (head, stream):
         traffic = is_traffic(head)
         with loading():
-            is_quick = device is not Device.cuda and not traffic and _is_small(file, head, stream)
             name = model or ("live" if traffic else "kdd99")
+            is_small = device is not Device.cuda and not traffic and _is_small(file, head, stream)
+            is_quick = is_small and "numba" in load_manifest(name).runtimes  # a heavier one wants the GPU
             detector = Detector.load(name, device.value, runtime="onnx" if is_quick else None).in_sequence()
         reader, form = detector.reader, form_of(head)
         if sheet is not None and form is not Form.WORKBOOK:

@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -84,6 +85,9 @@ def _start(
 
 
 def run() -> NoReturn:
+    # Python has None for a stream that the caller closed.
+    sys.stdin = sys.stdin or Path(os.devnull).open()  # noqa: SIM115
+    sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115
     try:
         status = app(prog_name="greywatch", standalone_mode=False)
         sys.stdout.flush()

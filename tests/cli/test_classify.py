@@ -10,6 +10,12 @@ import pytest
 from scapy.layers.inet import IP, TCP
 from scapy.utils import wrpcap
 
+from greywatch import runtimes
+from greywatch.bundle import SUFFIXES, load_bundle, save_bundle
+from greywatch.cli import classify
+from greywatch.cli.options import Device
+from greywatch.runtimes import pytorch
+
 
 @pytest.fixture
 def flows(examples, tmp_path):
@@ -123,3 +129,16 @@ def test_a_capture_gets_a_verdict_for_each_connection_even_cut_off_in_a_pipe(gre
     assert sorted(int(row["dst_port"]) for row in rows) == list(range(1, 201))
     assert (rows[-1]["label"], "cut off" in result.stderr) == ("Probe", True)
     assert len(greywatch("classify", tmp_path / "scan.pcap", "--model", "kdd99").stdout.splitlines()) == 201
+
+
+@pytest.mark.parametrize(("parts", "runtime"), [(("graph", "weights"), "torch"), (SUFFIXES, "onnx")])
+def test_only_a_light_model_leaves_the_gpu_for_a_small_file(flows, tmp_path, monkeypatch, parts, runtime):
+    """The full-size VGG16 has no layers, and on a CPU it would take hours over a few megabytes."""
+    bundle = load_bundle("kdd99")
+    save_bundle(tmp_path / "model", bundle.manifest, {part: bundle.read(part) for part in parts})
+    monkeypatch.setattr(runtimes, "choose_device", lambda _: "cuda")
+    monkeypatch.setattr(
+        pytorch, "TorchRuntime", lambda bundle, _, real=pytorch.TorchRuntime: real(bundle, "cpu")
+    )
+    ((detector, *_),) = classify._read(flows, str(tmp_path / "model"), Device.auto, None, keep=False)
+    assert detector.runtime.name == runtime

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -36,6 +37,11 @@ def test_a_full_disk_under_the_output_gets_one_line():
         command = [sys.executable, "-E", "-m", "greywatch", "--version"]  # -E, so that output is buffered
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, done.stderr) == (2, "greywatch: No space left on device\n")
+
+
+def test_closed_standard_streams_are_as_empty_ones(greywatch):
+    done = greywatch("classify", "-", preexec_fn=lambda: os.closerange(0, 2))
+    assert (done.returncode, done.stderr) == (2, greywatch("classify", "-", input="").stderr)
 
 
 def test_help_shows_no_python_types():
