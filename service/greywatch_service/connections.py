@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from greywatch_service.access import NEVER_REFUSED
@@ -57,7 +58,7 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes | memoryview) -> None:
         self._unfinished += len(data)
-        super().data_received(data)
+        self._parse(data)
         if self.pipeline and sum(len(cycle.body) for cycle, _ in self.pipeline) > PIPELINED_BYTES:
             self._drop_pipeline()
         if self._unfinished > LONGEST_HEAD and self.parser and not self.transport.is_closing():
@@ -108,6 +109,33 @@ class Connection(HttpToolsProtocol):
     def resume_writing(self) -> None:
         super().resume_writing()
         self._moved_on()
+
+    def _parse(self, data: bytes | memoryview) -> None:
+        while self.parser:
+            try:
+                self.parser.feed_data(data)
+                return
+            except httptools.HttpParserUpgrade as stop:
+                if self.parser.get_method() == b"CONNECT":
+                    break
+                data = self._without_upgrade() + data[stop.args[0] :]
+            except httptools.HttpParserError:
+                break
+        if self.parser:
+            self.send_400_response("the request is not valid HTTP")
+
+    def _should_upgrade(self) -> bool:
+        """So uvicorn leaves such a request alone, and `_parse` reads it again as a plain one."""
+        return True
+
+    def _without_upgrade(self) -> bytes:
+        """Its head, for a new parser. httptools drops the body, and Java's client always offers HTTP/2."""
+        assert self.parser
+        first = self.parser.get_method(), self.url, self.parser.get_http_version().encode()
+        lines = (b"%b: %b\r\n" % header for header in self.headers if header[0].strip() != b"upgrade")
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's
+        return b"%b %b HTTP/%b\r\n%b\r\n" % (*first, b"".join(lines))
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._serving = cycle

@@ -97,6 +97,19 @@ def test_a_large_head_is_refused(in_thread, connect, lines):
         assert answer_on(connect(address, post(b"[]".ljust(500_000)))).status == 200
 
 
+def test_an_offer_of_http_2_is_declined_and_the_body_still_read(in_thread, connect, examples):
+    offer = b"\r\nConnection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+    request = post(json.dumps(examples["DoS"]).encode()).replace(b"\r\n", offer, 1)
+    with in_thread() as address:
+        client = connect(address, request + request[:-9])
+        assert answer_on(client).status == 200
+        client.sendall(request[-9:])
+        assert answer_on(client).status == 200
+        assert rest_of(connect(address, PROBE.replace(b"GET /healthz", b"CONNECT a:1"))).startswith(
+            b"HTTP/1.1 400"
+        )
+
+
 def test_whoever_stalls_is_cut_off_and_leaves_nothing(
     in_thread, connect, hurried, large, metric, monkeypatch
 ):
