@@ -31,7 +31,7 @@ class Automaton(NamedTuple):
         if offset_type is None or column.null_count:
             return False
         _, offsets, text = column.buffers()
-        ends = np.frombuffer(offsets, offset_type)[column.offset : column.offset + len(codes) + 1]
+        ends = np.frombuffer(offsets, offset_type, column.offset + len(codes) + 1)[column.offset :]
         content = np.frombuffer(memoryview(text or b"").toreadonly(), np.uint8)
         return _look_up(content, ends.astype(np.int64), self.starts[field], self.moves, self.codes, codes)
 

@@ -29,8 +29,7 @@ class Runtime(Protocol):
 
 def choose_device(device: str) -> str:
     """Settle "auto", "cpu" or "cuda". PyTorch is slow to import, so it is asked only if there is a card."""
-    if device not in ("auto", "cpu", "cuda"):
-        raise GreywatchError(f'device "{device}" is not one of auto, cpu, cuda')
+    _check_device(device)
     if device == "cpu" or (device == "auto" and not sees_nvidia_gpu()):
         return "cpu"
     if has_extra("gpu"):
@@ -47,11 +46,17 @@ def choose_device(device: str) -> str:
     return "cpu"
 
 
+def _check_device(device: str) -> None:
+    if device not in ("auto", "cpu", "cuda"):
+        raise GreywatchError(f'device "{device}" is not one of auto, cpu, cuda')
+
+
 def sees_nvidia_gpu() -> bool:
     return Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
 
 
 def open_runtime(bundle: Bundle, device: str, runtime: str | None, threads: int | None) -> Runtime:
+    _check_device(device)
     runtimes = bundle.manifest.runtimes
     if runtime is not None and runtime not in runtimes:
         raise GreywatchError(f'the model "{bundle.name}" runs on {", ".join(runtimes)}; not on "{runtime}"')

@@ -132,6 +132,14 @@ def test_an_error_is_worded_and_counted_as_without_it():
         list(RecordReader(RULES, compiled=True).read(io.BytesIO(text), Form.CSV))
 
 
+def test_a_buffer_of_offsets_may_have_bytes_to_spare():
+    offsets = pa.py_buffer(np.array([0, 4], np.int32).tobytes() + b"\0")
+    service = pa.Array.from_buffers(pa.string(), 1, [None, offsets, pa.py_buffer(b"http")])
+    batch = pa.record_batch({"size": [1], "count": [1], "service": service, "protocol": ["udp"]})
+    (records,) = RecordReader(RULES, True).table(batch)
+    assert records.values[0, 2] == 1
+
+
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
 @pytest.mark.parametrize("odd", ["X11", "http_44", "new", "HTTP ", "'http'", "h\u00e9"])
 def test_names_in_an_arrow_column_get_the_same_codes(kind, odd):

@@ -67,6 +67,12 @@ def test_a_gpu_that_cannot_be_used_names_the_extra(monkeypatch, caplog):
     assert '"gpu" extra' in caplog.text
 
 
+@pytest.mark.parametrize("runtime", [None, "numba"])
+def test_an_unknown_device_is_refused(runtime):
+    with pytest.raises(GreywatchError, match='"gpu" is not one of'):
+        Detector.load("kdd99", "gpu", runtime=runtime)
+
+
 @needs_no_gpu
 def test_asking_for_cuda_without_it_is_an_error():
     with pytest.raises(GreywatchError, match="no CUDA device"):
