@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from greywatch.detector import Detector
 
 MOST_THREADS = 4  # more would wait on the one that makes the batches
-BATCHES_AHEAD = 16
+BATCHES_AHEAD = 32  # enough to go on while ALERTS_AT_ONCE are filed
 ALERTS_AT_ONCE = 65_536  # filing costs less by the alert the more there are
 READ = {field.name for field in CONTEXT + NOTES}
 

@@ -64,9 +64,8 @@ class Reading:
         self._only_exports = exports is Exports.only
         self._finder = ExportFinder(self._collector.add, only=self._only_exports)
         inspect = None if exports is Exports.ignore else self._finder
-        self._meter = (FileMeter if finals_only else Meter)(
-            settings, finals_only=finals_only, inspect=inspect
-        )
+        may_lag = finals_only or self._settings.for_watch
+        self._meter = (FileMeter if may_lag else Meter)(settings, finals_only=finals_only, inspect=inspect)
         self._flow_meters: dict[Kind, FlowMeter] = {}
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
