@@ -31,7 +31,7 @@ from greywatch_sensor.shipping.batches import Batcher
 from greywatch_service.app import create_app
 from greywatch_service.server import Server
 from greywatch_service.settings import Settings
-from greywatch_service.store.recorder import Tally
+from greywatch_service.store.entry import Tally
 from greywatch_service.store.store import Store
 
 HEADERS = {"Content-Type": ipc.MEDIA_TYPE, "Accept": ipc.MEDIA_TYPE, "Content-Encoding": "zstd"}

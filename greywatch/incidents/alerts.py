@@ -15,7 +15,7 @@ from greywatch.encoding import Images
 from greywatch.incidents.addresses import UNNAMED, Words, parse, to_words
 from greywatch.incidents.classes import CROWD, DOS, FLOOD_PACKETS, kind_of
 from greywatch.incidents.policy import Policy
-from greywatch.records.arrays import from_numpy, one_batch, to_numpy
+from greywatch.records.arrays import from_numpy, to_numpy
 from greywatch.records.notes import ADDRESSES, NOTES
 from greywatch.verdicts import Verdicts
 
@@ -92,10 +92,12 @@ class Judged:
     @classmethod
     def join(cls, parts: list[Judged]) -> Judged:
         """Batches that have the same columns, as one."""
+        if len(parts) == 1:
+            return parts[0]
         images = [part.images for part in parts if part.images is not None]
         return replace(
             parts[0],
-            context=one_batch(pa.Table.from_batches([part.context for part in parts])),
+            context=pa.concat_batches([part.context for part in parts]),
             verdicts=Verdicts.join([part.verdicts for part in parts]),
             images=np.concatenate(images) if len(images) == len(parts) else None,
         )

@@ -14,7 +14,7 @@ from greywatch.drift import Codes
 from greywatch_service.bodies import Intake
 from greywatch_service.drift import Drift
 from greywatch_service.refusals import Reason
-from greywatch_service.store.recorder import Tally
+from greywatch_service.store.entry import Tally
 
 # Workers keep their values in files in this folder. prometheus_client reads the variable when imported.
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"

@@ -18,8 +18,9 @@ from greywatch_service.settings import MB, Settings
 from greywatch_service.store import routes
 from greywatch_service.store.allowances import AllowList
 from greywatch_service.store.database import Database, StoreError
+from greywatch_service.store.entry import Tally
 from greywatch_service.store.gauges import Gauges
-from greywatch_service.store.recorder import Recorder, Tally
+from greywatch_service.store.recorder import Recorder
 from greywatch_service.store.retention import Retention
 from greywatch_service.store.sensors import MOST_SENSORS, Sensors
 from greywatch_service.store.traffic import FLOWS, Traffic

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from greywatch.errors import LimitError
-from greywatch_service.store import recorder, retention, tables
+from greywatch_service.store import entry, retention, tables
 from tests.library.incidents import flows as made
 
 
@@ -78,7 +78,7 @@ def test_incidents_outlive_their_evidence_and_their_ids_are_not_used_again(store
 
 
 def test_a_batch_past_the_limit_leaves_nothing_behind_not_even_its_key(store, monkeypatch):
-    monkeypatch.setattr(recorder, "MAX_CELLS", 20)
+    monkeypatch.setattr(entry, "MAX_CELLS", 20)
     flows = made.scan(30, pace=60)
     with pytest.raises(LimitError, match="send it in parts"):
         store.add(flows, key="a")
