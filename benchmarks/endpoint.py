@@ -5,11 +5,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import httpx
+import numpy as np
 import pyarrow as pa
 import workload
 from processes import GREYWATCH, LOAD_CORE, forget_peak, megabytes, serving
@@ -18,6 +20,7 @@ from standings import Standing
 from greywatch.records import ipc
 
 HERE = Path(__file__).parent
+STARTED = int(time.time())
 
 
 class Form(NamedTuple):
@@ -36,20 +39,34 @@ def as_irregular_json(rows):
     return as_json(rows[:-1])[:-1] + b"," + as_json(rows.iloc[-1:, ::-1])[1:]
 
 
+def as_addressed_json(rows):
+    """A minute in which 300 hosts call 20. Those judged an attack are filed in the store."""
+    random, count = np.random.default_rng(rows.index[0]), len(rows)
+    ends = {
+        "ts": STARTED + random.integers(60_000, size=count) / 1000,
+        "src_ip": [f"10.0.{host // 100}.{host % 100 + 1}" for host in random.integers(300, size=count)],
+        "src_port": random.integers(1024, 1 << 16, size=count),
+        "dst_ip": [f"192.0.2.{host + 1}" for host in random.integers(20, size=count)],
+        "dst_port": 80,
+    }
+    return as_json(rows.assign(**ends))
+
+
 def as_arrow(rows):
     return ipc.write_stream(pa.RecordBatch.from_pandas(rows, preserve_index=False))
 
 
 JSON = Form("JSON", "application/json", as_json, 5)
 IRREGULAR = JSON._replace(title="irregular JSON", write=as_irregular_json)
+ADDRESSED = JSON._replace(title="JSON with addresses", write=as_addressed_json)
 CSV = Form("CSV", "text/csv", lambda rows: rows.to_csv(index=False).encode(), 10)
 ARROW = Form("Arrow", ipc.MEDIA_TYPE, as_arrow, 10)
 # By records a request: connections, seconds of a run, and our forms. The peer takes JSON of as many records.
 CASES = {
-    1: (32, 2, [JSON._replace(goal=4)]),
-    100: (8, 2, [JSON, CSV, ARROW]),
-    1000: (4, 2, [JSON, IRREGULAR, CSV, ARROW]),
-    10_000: (2, 5, [JSON, CSV, ARROW]),
+    1: (32, 2, [JSON._replace(goal=4), ADDRESSED._replace(goal=4)]),
+    100: (8, 2, [JSON, ADDRESSED, CSV, ARROW]),
+    1000: (4, 2, [JSON, IRREGULAR, ADDRESSED, CSV, ARROW]),
+    10_000: (2, 5, [JSON, ADDRESSED, CSV, ARROW]),
 }
 MOST_BODIES = 200
 
