@@ -14,9 +14,12 @@ from fuzzing import Case, tables
 from fuzzing.mutation import mutate, mutate_text, mutate_tree
 from greywatch import Detector
 from greywatch.errors import GreywatchError
-from greywatch.records import ipc
+from greywatch.records import ipc, patterns
+from greywatch.records.notes import ADDRESSES
 from greywatch.records.reader import RecordReader, form_of, read_table
+from greywatch.records.rules import Records
 from greywatch.records.streams import HEAD_BYTES, open_file
+from greywatch.schema import CONTEXT
 from greywatch_service.app import create_app
 from greywatch_service.settings import Settings
 
@@ -60,13 +63,17 @@ class Readers:
 
 
 def text(folder: Path) -> Case:
+    patterns.FEW_BYTES = 0  # so that the scanner takes short texts with addresses too
     readers, seeds = Readers(folder), []
     for detector in readers.detectors:
         names, records = detector.manifest.schema.names, tables.records_for(detector)
-        # Only records with no address or time are for the compiled scanner.
         plain = [{name: record[name] for name in (*names, "label")} for record in records]
+        # The scanner gives up at JSON's `true`.
+        addressed = [record | {"final": None} for record in records]
         both = [RecordReader(detector.reader.rules, compiled) for compiled in (False, True)]
-        seeds += [(detector, both, some, tables.as_texts(some, names)) for some in (records, plain, plain)]
+        seeds += [
+            (detector, both, some, tables.as_texts(some, names)) for some in (records, addressed, plain)
+        ]
 
     def case(random: Random) -> tuple[int, int]:
         detector, both, records, texts = random.choice(seeds)
@@ -84,25 +91,30 @@ def _compare(content: bytes, general: RecordReader, compiled: RecordReader) -> N
     """The scanner may change nothing but the speed: neither a value nor an error."""
     form = form_of(content[:HEAD_BYTES])
 
-    def outcome(reader: RecordReader) -> list[bytes] | str:
+    def outcome(reader: RecordReader) -> list[tuple] | str:
         try:
-            return [
-                row.tobytes()
-                for batch in reader.read(io.BytesIO(content), form)
-                for row in _plainly(batch.values)
-            ]
+            return [row for batch in reader.read(io.BytesIO(content), form) for row in _rows(batch)]
         except GreywatchError as error:
             return str(error)
 
     expected = outcome(general)
     assert outcome(compiled) == expected
     if short := compiled.plain(content, form):
-        assert [row.tobytes() for row in _plainly(short.values)] == expected
+        assert _rows(short) == expected
 
 
-def _plainly(values: np.ndarray) -> np.ndarray:
-    """With one zero and one NaN."""
-    return np.where(np.isnan(values), np.nan, values + 0.0)
+def _rows(batch: Records) -> list[tuple]:
+    """With one zero and one NaN. A context is without its gaps, and its notes go with an address."""
+    values = np.where(np.isnan(batch.values), np.nan, batch.values + 0.0)
+    rows = []
+    contexts = [{}] * len(values) if batch.context is None else batch.context.to_pylist()
+    for numbers, context in zip(values, contexts, strict=True):
+        names = (
+            context if any(map(context.get, ADDRESSES)) else context.keys() & {one.name for one in CONTEXT}
+        )
+        known = {name: context[name] for name in names if context[name] == context[name] is not None}
+        rows.append((numbers.tobytes(), known))
+    return rows
 
 
 def binary(folder: Path) -> Case:

@@ -104,12 +104,13 @@ class Judged:
 
     def flagged(self) -> Mask:
         """The rows that are judged an attack and have an address."""
-        addressed = np.zeros(len(self.verdicts), bool)
-        for name in ADDRESSES:
+        attacks = self.verdicts.are_attacks(self.normal_class)
+        addressed = np.zeros(len(attacks), bool)
+        for name in ADDRESSES if attacks.any() else ():
             if name in self.context.schema.names and not addressed.all():
                 column = self.context[name]
                 addressed |= to_numpy(column.is_valid(), np.uint8).view(bool) if column.null_count else True
-        return addressed & self.verdicts.are_attacks(self.normal_class)
+        return addressed & attacks
 
     def alerts(self, rows: NDArray[np.intp], policy: Policy, now: int) -> tuple[Alerts, NDArray[np.intp]]:
         """The alerts among these flagged rows, and the rows that the allow-list suppresses.

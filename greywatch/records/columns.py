@@ -115,12 +115,12 @@ class ContextReader:
                 if (key := column_key(note.name)) in folded and note.name not in found:
                     found[note.name] = folded[key]
                     self._notes.append((note, Vocabulary(note, note.values) if note.values else None))
-        self._columns = list(found.values())
+        self.columns = list(found.values())  # those that it reads
 
     def read(self, batch: pa.RecordBatch, rows: pa.Array | None = None) -> pa.RecordBatch | None:
         if not self._fields:
             return None
-        batch = batch.select(self._columns)
+        batch = batch.select(self.columns)
         columns = iter((batch if rows is None else batch.take(rows)).columns)
         context = {field.name: checked_context(field, next(columns)) for field in self._fields}
         for (note, vocabulary), column in zip(self._notes, columns, strict=True):

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, BinaryIO
 import pyarrow as pa
 import pyarrow.csv
 
-from greywatch.encoding import Values
 from greywatch.errors import FormatError, RecordError
 from greywatch.records.columns import without_twins
 from greywatch.records.layout import find_layout
@@ -19,7 +18,7 @@ from greywatch.records.streams import row_blocks
 from greywatch.schema import LABEL_NAMES
 
 if TYPE_CHECKING:
-    from greywatch.records.patterns import Scanner
+    from greywatch.records.patterns import Scanned, Scanner
 
 HEAD_BYTES = 1 << 17  # the header must end within these; it is also the csv module's longest cell
 # Where this is absent, a file that commas do not separate may well have points between thousands.
@@ -60,11 +59,11 @@ class _Parser:
             numeric if rules else None, self.layout.delimiter != "," and not DECIMAL_POINT.search(head)
         )
 
-    def parse(self, block: bytes) -> pa.RecordBatch | Values:
+    def parse(self, block: bytes) -> pa.RecordBatch | Scanned:
         if self._scanner and self._notation.trusts_points:
-            values = self._scanner.rows(block, self.layout.names, self.layout.delimiter)
-            if values is not None:
-                return values
+            scanned = self._scanner.rows(block, self.layout.names, self.layout.delimiter)
+            if scanned is not None:
+                return scanned
         batch = self._parse_clean(block)
         if batch is None:
             batch = self._parse_as_text(block)

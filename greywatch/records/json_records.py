@@ -170,13 +170,19 @@ class JsonDecoder:
         if rows.count(self._no_context) == len(rows):
             return None
         columns = zip(self._rules.context, zip(*rows, strict=True), strict=True)
-        context = {field.name: checked_context(field, list(column)) for field, column in columns}
-        if any(context[name].null_count < len(rows) for name in ADDRESSES if name in context):
+        context = {
+            field.name: checked_context(field, list(column))
+            for field, column in columns
+            if column.count(None) < len(rows)
+        }
+        if not context.keys().isdisjoint(ADDRESSES):
+            notes = []
             for name, vocabulary in self._notes.items():
                 values = map(attrgetter(self._attributes[name]), decoded)
-                codes = values if vocabulary is None else map(vocabulary.__getitem__, values)
-                context[name] = from_numpy(finite(np.array(list(codes), np.float64)))  # None becomes NaN
-        return pa.record_batch(context)
+                notes.append(list(values if vocabulary is None else map(vocabulary.__getitem__, values)))
+            numbers = finite(np.array(notes, np.float64))  # None becomes NaN
+            context.update(zip(self._notes, map(from_numpy, numbers), strict=True))
+        return pa.RecordBatch.from_arrays(list(context.values()), list(context))
 
     @cached_property
     def _exact(self) -> _Shapes:

@@ -14,7 +14,10 @@ from greywatch.records.rules import Vocabulary
 OFFSET_TYPES = {pa.string().id: np.int32, pa.large_string().id: np.int64}
 PLAIN = np.frombuffer((string.ascii_lowercase + string.digits + "_").encode(), np.uint8)  # `fold` keeps these
 PRINTABLE = [byte for byte in range(0x20, 0x7F) if byte not in b'"\\']
-ODD, ANY_TEXT = 0, 1  # states
+INITIALS = np.frombuffer((string.ascii_letters + string.digits + ":").encode(), np.uint8)
+# States. Trim text, such as an address, starts with one of INITIALS and does not end with a space.
+ODD, ANY_TEXT, TRIM_TEXT, IN_WORD, IN_GAP = range(5)
+FIXED_CODES = (np.nan, 0.0, np.nan, 0.0, np.nan)
 MOST_STATES = 1 << 13  # each takes a kilobyte
 
 
@@ -41,10 +44,12 @@ def automaton_of(vocabularies: Mapping[str, Vocabulary]) -> Automaton | None:
         field: sorted({name[:end] for name in vocabulary.spellings() for end in range(len(name) + 1)} | {""})
         for field, vocabulary in vocabularies.items()
     }
-    if (count := 2 + sum(len(texts) + 1 for texts in beginnings.values())) > MOST_STATES:
+    if (count := len(FIXED_CODES) + sum(len(texts) + 1 for texts in beginnings.values())) > MOST_STATES:
         return None
-    moves, codes, starts = np.full((count, 256), ODD, np.int32), [np.nan, 0.0], {}
+    moves, codes, starts = np.full((count, 256), ODD, np.int32), list(FIXED_CODES), {}
     moves[ANY_TEXT, PRINTABLE] = ANY_TEXT
+    moves[TRIM_TEXT, INITIALS] = moves[IN_WORD, PRINTABLE] = moves[IN_GAP, PRINTABLE] = IN_WORD
+    moves[(IN_WORD, IN_GAP), ord(" ")] = IN_GAP
     for field, vocabulary in vocabularies.items():
         unlisted = len(codes)
         moves[unlisted, PLAIN] = unlisted

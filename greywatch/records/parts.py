@@ -9,7 +9,7 @@ BATCH_ROWS = 16384
 
 
 class Part(NamedTuple):
-    load: Callable[[], Any]  # gives its records, as an Arrow batch, a list or an array
+    load: Callable[[], Any]  # gives its records, as anything that has a length and slices
     place: Callable[[int], str] = lambda index: ""  # where the file has one of them, such as "line 7"
 
 

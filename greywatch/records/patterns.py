@@ -7,21 +7,30 @@ the whole text. The general readers then say what that text means, or what is wr
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from greywatch.encoding import Values
-from greywatch.errors import FormatError
+from greywatch.errors import FormatError, RecordError
 from greywatch.jit import Array
-from greywatch.records.columns import LARGEST, limits, match_columns
-from greywatch.records.names import ANY_TEXT, automaton_of
+from greywatch.records.columns import LARGEST, ContextReader, limits, match_columns
+from greywatch.records.names import ANY_TEXT, TRIM_TEXT, automaton_of
+from greywatch.records.notes import NOTES
 from greywatch.records.rules import Rules
-from greywatch.records.scanning import JSON, NUMBER, STEP, UNWANTED, scan
+from greywatch.records.scanning import JSON, NUMBER, NUMERAL, STEP, UNWANTED, gather, scan
 
 MOST_PATTERNS = 16
 FIRST_RECORD_BYTES = 1 << 14
+LONGEST_TEXT = 1 << 30  # Arrow counts the bytes of a column in 32 bits
+# In JSON with a context. The general reader checks so few values sooner than Arrow's calls start.
+FEW_BYTES = 1 << 16
+
+ANY_VALUE = -LARGEST, LARGEST, False, True  # a step's `low`, `high`, `whole` and `optional`
+IS_CATEGORY = {note.name: bool(note.values) for note in NOTES}
 
 SPACE = rb"[ \t\r\n]*"
 TEXT = rb"[ !#-\[\]-~]*"  # printable ASCII that needs no escape
@@ -37,13 +46,39 @@ RECORD_END, LIST_END, ENVELOPE_END = (
 ROW_END = re.compile(rb"(\r?\n)?")
 
 
-class Pattern(NamedTuple):
-    head: bytes  # up to the first value
+@dataclass(frozen=True, slots=True)
+class Scanned:
+    """The parts of `Records`, which can be cut into batches."""
+
+    values: Values
+    context: pa.RecordBatch | None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> Scanned:
+        return Scanned(self.values[rows], None if self.context is None else self.context[rows])
+
+
+class Plan(NamedTuple):
     steps: Array
     fixed: Array
+    context: ContextReader | None  # for the steps that have a span
+
+
+class Pattern(NamedTuple):
+    head: bytes  # up to the first value
+    plan: Plan
     delimiter: int
     ending: re.Pattern[bytes]  # after the last value
     is_lone: bool = False
+
+
+class Match(NamedTuple):
+    text: Array
+    values: Values
+    spans: Array
+    context: ContextReader | None
 
 
 class Scanner:
@@ -53,35 +88,35 @@ class Scanner:
         self._rules = rules
         self.names = automaton_of(rules.vocabularies)
         self._latest: dict[bool, Pattern] = {}  # of JSON Lines, and of a document
-        self._steps = lru_cache(MOST_PATTERNS)(self._make_steps)
+        self._plan = lru_cache(MOST_PATTERNS)(self._make_plan)
         self._of_header = lru_cache(MOST_PATTERNS)(self._header_pattern)
 
-    def json(self, text: bytes, lines: bool = False) -> Values | None:
+    def json(self, text: bytes, lines: bool = False) -> Scanned | None:
         latest = self._latest.get(lines)
-        if (values := self._scan(text, latest)) is None and (pattern := self._json_pattern(text, lines)):
+        if not (match := self._scan(text, latest)) and (pattern := self._json_pattern(text, lines)):
             self._latest[lines] = pattern
-            if latest is None or pattern.steps is not latest.steps or pattern.head != latest.head:
-                return self._scan(text, pattern)
-        return values
+            if latest is None or pattern.plan is not latest.plan or pattern.head != latest.head:
+                match = self._scan(text, pattern)
+        return None if match and match.context and len(text) < FEW_BYTES else _checked(match)
 
-    def csv(self, text: bytes) -> Values | None:
+    def csv(self, text: bytes) -> Scanned | None:
         """A header, and rows."""
         header = HEADER.match(text, 0, FIRST_RECORD_BYTES)
-        return self._scan(text, self._of_header(*header.groups())) if header else None
+        return _checked(self._scan(text, self._of_header(*header.groups()))) if header else None
 
-    def rows(self, text: bytes, names: Sequence[str], delimiter: str) -> Values | None:
-        return self._scan(text, self._row_pattern(b"", tuple(names), delimiter.encode(), b"\n"))
+    def rows(self, text: bytes, names: Sequence[str], delimiter: str) -> Scanned | None:
+        return _checked(self._scan(text, self._row_pattern(b"", tuple(names), delimiter.encode(), b"\n")))
 
-    def _scan(self, text: bytes, pattern: Pattern | None) -> Values | None:
+    def _scan(self, text: bytes, pattern: Pattern | None) -> Match | None:
         if pattern is None or self.names is None or not text.startswith(pattern.head):
             return None
-        head, steps, fixed, delimiter, ending, is_lone = pattern
-        values = np.empty((1 if is_lone else len(text) // len(fixed) + 1, len(self._rules.needed)))
-        moves, codes, _ = self.names
-        count, end = scan(
-            np.frombuffer(text, np.uint8), len(head), steps, fixed, delimiter, moves, codes, values
-        )
-        return values[:count] if count and ending.fullmatch(text, end) else None
+        head, (steps, fixed, context), delimiter, ending, is_lone = pattern
+        most = 1 if is_lone else len(text) // len(fixed) + 1
+        values = np.empty((most, len(self._rules.needed)))
+        spans = np.empty((len(context.schema) if context else 0, most, 2), np.int64)
+        data, (moves, codes, _) = np.frombuffer(text, np.uint8), self.names
+        count, end = scan(data, len(head), steps, fixed, delimiter, moves, codes, values, spans)
+        return Match(data, values[:count], spans, context) if count and ending.fullmatch(text, end) else None
 
     def _json_pattern(self, text: bytes, lines: bool) -> Pattern | None:
         opening = OPENING.match(text, 0, FIRST_RECORD_BYTES)
@@ -98,9 +133,9 @@ class Scanner:
             return None
         joint = (NEXT_LINE if lines else NEXT_ITEM).match(text, end)
         afters = (*befores, (joint[0] if joint else b"}\n" if lines else b"},") + first)
-        found = self._steps(tuple(key.decode() for key in keys), tuple(map(bool, quotes)), afters)
+        plan = self._plan(tuple(key.decode() for key in keys), tuple(map(bool, quotes)), afters)
         ending = {None: RECORD_END, b"[": LIST_END}.get(opening[1], ENVELOPE_END)
-        return found and Pattern(opening[0] + first, *found, JSON, ending, not lines and not opening[1])
+        return plan and Pattern(opening[0] + first, plan, JSON, ending, not lines and not opening[1])
 
     def _header_pattern(self, header: bytes, line_end: bytes) -> Pattern | None:
         names = tuple(name.strip() for name in header.decode().split(","))
@@ -110,32 +145,69 @@ class Scanner:
     def _row_pattern(
         self, head: bytes, names: tuple[str, ...], delimiter: bytes, end: bytes
     ) -> Pattern | None:
-        found = self._steps(names, (True,) * len(names), (delimiter,) * (len(names) - 1) + (end,))
+        plan = self._plan(names, (True,) * len(names), (delimiter,) * (len(names) - 1) + (end,))
         # With no number among its values, a header that comes again would pass for a record.
-        is_sound = found and (found[0]["state"] == NUMBER).any()
-        return Pattern(head, *found, ord(delimiter), ROW_END) if found and is_sound else None
+        is_sound = plan and (plan.steps["state"] == NUMBER).any()
+        return Pattern(head, plan, ord(delimiter), ROW_END) if plan and is_sound else None
 
-    def _make_steps(
+    def _make_plan(
         self, names: tuple[str, ...], are_text: tuple[bool, ...], afters: tuple[bytes, ...]
-    ) -> tuple[Array, Array] | None:
-        """None unless each needed field comes once, and with no context such as an address."""
+    ) -> Plan | None:
+        """None unless each needed field comes, and no field twice."""
         rules, columns = self._rules, {}
+        known = (*rules.schema.fields, *rules.context)
         with suppress(FormatError):
-            columns = match_columns(list(names), rules.schema.fields)
-        fields = {columns[field.name]: field for field in rules.schema.fields if field.name in columns}
+            columns = match_columns(list(names), known)
+        fields = {columns[field.name]: field for field in known if field.name in columns}
         places = {field.name: place for place, field in enumerate(rules.needed)}
         is_plain = len(columns) == len(fields) == sum(map(rules.knows, names))
         if self.names is None or not is_plain or not places.keys() <= columns.keys():
             return None
+        context = _context_among(list(columns), rules)
+        spans = {name: span for span, name in enumerate(context.schema.names if context else ())}
         steps, start = np.empty(len(names), STEP), 0
         for column, (is_text, after) in enumerate(zip(are_text, afters, strict=True)):
-            span = start, start + len(after)
-            if field := fields.get(column):
-                state, place = self.names.starts.get(field.name, NUMBER), places.get(field.name, UNWANTED)
-                is_whole, is_optional = field.kind in ("integer", "boolean"), field.nullable or place < 0
-                steps[column] = state, place, *span, *limits(field), is_whole, is_optional
+            field, between = fields.get(column), (start, start + len(after))
+            span = spans.get(field.name, UNWANTED) if field else UNWANTED
+            if field is None:
+                state, place, rule = ANY_TEXT if is_text else NUMERAL, UNWANTED, ANY_VALUE
+            elif field in rules.context:  # the context's reader checks it
+                state = TRIM_TEXT if is_text or field.kind not in ("time", "integer") else NUMERAL
+                place, rule = UNWANTED, ANY_VALUE
             else:
-                state = ANY_TEXT if is_text else NUMBER
-                steps[column] = state, UNWANTED, *span, -LARGEST, LARGEST, False, True
+                state, place = self.names.starts.get(field.name, NUMBER), places.get(field.name, UNWANTED)
+                rule = *limits(field), field.kind in ("integer", "boolean"), field.nullable or place < 0
+                if span != UNWANTED and (field.kind == "category") != IS_CATEGORY[field.name]:
+                    return None
+            steps[column] = state, place, span, *between, *rule
             start += len(after)
-        return steps, np.frombuffer(b"".join(afters), np.uint8)
+        return Plan(steps, np.frombuffer(b"".join(afters), np.uint8), context)
+
+
+def _context_among(names: list[str], rules: Rules) -> ContextReader | None:
+    """A reader for text of just those fields that are context or notes."""
+    schema = pa.schema(dict.fromkeys(names, pa.string()))
+    read = ContextReader(rules.context, schema).columns
+    return ContextReader(rules.context, pa.schema(map(schema.field, read))) if read else None
+
+
+def _checked(match: Match | None) -> Scanned | None:
+    """The context's reader takes the text of the spans, with nulls for the empty ones."""
+    if match is None or len(match.text) > LONGEST_TEXT:
+        return None
+    text, values, spans, context = match
+    if context is None:
+        return Scanned(values, None)
+    count = len(values)
+    sizes = spans[:, :count, 1] - spans[:, :count, 0]
+    offsets, content = np.empty((len(spans), count + 1), np.int32), np.empty(sizes.sum(), np.uint8)
+    gather(text, spans, offsets, content)
+    filled, shared = np.packbits(sizes > 0, axis=1, bitorder="little"), pa.py_buffer(content)
+    columns = [
+        pa.StringArray.from_buffers(count, pa.py_buffer(ends), shared, pa.py_buffer(valid))
+        for ends, valid in zip(offsets, filled, strict=True)
+    ]
+    try:
+        return Scanned(values, context.read(pa.RecordBatch.from_arrays(columns, schema=context.schema)))
+    except RecordError:
+        return None

@@ -7,10 +7,8 @@ from enum import Enum
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from greywatch.encoding import Values
 from greywatch.records import columnar, conversion, ipc, json_records
 from greywatch.records.columns import ColumnChecker, without_twins
 from greywatch.records.delimited import read_delimited
@@ -22,7 +20,7 @@ from greywatch.records.rules import Records, Rules
 from greywatch.records.streams import BOM, ZIP_MAGIC, line_blocks
 
 if TYPE_CHECKING:
-    from greywatch.records.patterns import Scanner
+    from greywatch.records.patterns import Scanned, Scanner
 
 # A comment or a code fence above it is still JSON gone wrong, and is better reported as that.
 JSON_START = re.compile(rb"\s*((//|```)[^\n]*\n\s*)?(\{|\[\s*[{\]])")
@@ -90,10 +88,10 @@ class RecordReader:
 
     def plain(self, body: bytes, form: Form) -> Records | None:
         """A small body of CSV or JSON Lines as one batch, if it is plain enough for the short way."""
-        values = None
+        scanned = None
         if self._scanner and form in (Form.CSV, Form.JSON_LINES):
-            values = self._scanner.csv(body) if form is Form.CSV else self._scanner.json(body, lines=True)
-        return None if values is None else Records(values)
+            scanned = self._scanner.csv(body) if form is Form.CSV else self._scanner.json(body, lines=True)
+        return None if scanned is None else self._records(scanned)
 
     def read(self, stream: BinaryIO, form: Form, book: Book = ANY_SHEET) -> Iterator[Records]:
         if form in JSON_FORMS:
@@ -135,18 +133,18 @@ class RecordReader:
             )
         return self.batches([frame_batch(data, self.rules)])
 
-    def _document(self, body: bytes) -> Values | list[Any]:
-        values = self._scanner.json(body) if self._scanner else None
-        return self._json.document(body) if values is None else values
+    def _document(self, body: bytes) -> Scanned | list[Any]:
+        scanned = self._scanner.json(body) if self._scanner else None
+        return self._json.document(body) if scanned is None else scanned
 
-    def _lines(self, block: bytes, first_line: int) -> Values | list[Any]:
-        values = self._scanner.json(block, lines=True) if self._scanner else None
-        return self._json.lines(block, first_line) if values is None else values
+    def _lines(self, block: bytes, first_line: int) -> Scanned | list[Any]:
+        scanned = self._scanner.json(block, lines=True) if self._scanner else None
+        return self._json.lines(block, first_line) if scanned is None else scanned
 
-    def _records(self, rows: Values | list[Any] | pa.RecordBatch) -> Records:
-        if isinstance(rows, np.ndarray):  # the scanner has checked them
-            return Records(rows)
-        return self._json.records(rows) if isinstance(rows, list) else self._check(rows)
+    def _records(self, rows: Scanned | list[Any] | pa.RecordBatch) -> Records:
+        if isinstance(rows, list):
+            return self._json.records(rows)
+        return self._check(rows) if isinstance(rows, pa.RecordBatch) else Records(rows.values, rows.context)
 
     def _check(self, batch: pa.RecordBatch) -> Records:
         checker = self._last_checker

@@ -8,17 +8,19 @@ import numpy as np
 from greywatch.jit import Array, Row, inline, jit
 from greywatch.machine import fma, le64, u8
 
-# One for each value of a record. A name is read from `state` of an automaton, and a number where that is
-# NUMBER. `place` is the value's column in the result, or UNWANTED. `start` and `end` mark the text after it.
+# One for each value of a record. A name is read from `state` of an automaton, unless that is NUMBER or
+# NUMERAL. `place` is the value's column in `values`, and `span` in `spans`; either may be UNWANTED.
+# `start` and `end` mark the text after it.
 STEP = np.dtype(
     [
-        *((name, np.int64) for name in ("state", "place", "start", "end")),
+        *((name, np.int64) for name in ("state", "place", "span", "start", "end")),
         *((name, np.float64) for name in ("low", "high")),
         *((name, np.bool_) for name in ("whole", "optional")),
     ],
     align=True,
 )
 NUMBER = UNWANTED = -1
+NUMERAL = -2  # a number of any length, whose value is not needed
 JSON = -1  # in a delimiter's place
 GAVE_UP = 0, 0
 
@@ -40,10 +42,12 @@ def scan(
     moves: Array,
     codes: Array,
     values: Array,
+    spans: Array,
 ) -> tuple[int, int]:
     """Fills rows of `values`, from the first value at `at`. Gives their number and where the last one ends.
 
     `moves[state, byte]` is the automaton's next state, and `codes[state]` the code of a name that ends there.
+    `spans[column, row]` is where a value's text starts and ends; they are equal where there is none.
     """
     for row in range(len(values)):
         is_empty = True
@@ -53,14 +57,19 @@ def scan(
             if (_follows(text, at, NULL, 0, 4) if delimiter == JSON else byte == after) and step.optional:
                 value = np.nan
                 at += len(NULL) if delimiter == JSON else 0
+                first = last = at
             else:
-                if step.state == NUMBER:
-                    value, at = _number(text, at)
+                first = at
+                if step.state <= NUMBER:
+                    value, at = _number(text, at, step.state == NUMBER)
                 else:
                     value, at = _name(text, at, step, after, delimiter, moves, codes)
                 if not step.low <= value <= step.high or (step.whole and np.floor(value) != value):
                     return GAVE_UP
                 is_empty &= step.place == UNWANTED
+                first, last = first + (byte == QUOTE), at - (byte == QUOTE)
+            if step.span != UNWANTED:
+                spans[step.span, row, 0], spans[step.span, row, 1] = first, last
             if step.place != UNWANTED:
                 values[row, step.place] = value
             is_last = number == len(steps) - 1
@@ -72,6 +81,19 @@ def scan(
                 return row + 1, at
             at += step.end - step.start
     return GAVE_UP
+
+
+@jit
+def gather(text: Array, spans: Array, offsets: Array, content: Array) -> None:
+    """Puts the text of each span after the last, and where it ends in `offsets[column, row + 1]`."""
+    end = 0
+    for column in range(len(offsets)):
+        offsets[column, 0] = end
+        for row in range(offsets.shape[1] - 1):
+            for at in range(spans[column, row, 0], spans[column, row, 1]):
+                content[end] = u8(text, at)
+                end += 1
+            offsets[column, row + 1] = end
 
 
 @inline
@@ -106,7 +128,7 @@ def _digits(text: Array, at: int, number: int) -> tuple[int, int]:
 
 
 @inline
-def _number(text: Array, at: int) -> tuple[float, int]:
+def _number(text: Array, at: int, is_needed: bool) -> tuple[float, int]:
     """A number as JSON writes one, or NaN; and where it ends."""
     is_negative = _byte(text, at, 0) == MINUS
     first = at + is_negative
@@ -123,6 +145,8 @@ def _number(text: Array, at: int) -> tuple[float, int]:
         exponent, at = _digits(text, first, 0)
         power += -exponent if sign == MINUS else exponent
         is_sound &= 0 < at - first <= 3
+    if is_sound and not is_needed:
+        return 0.0, at
     if not is_sound or mantissa >= (EXACT if power > 0 else TOO_LONG) or abs(power) >= len(POWERS):
         return np.nan, at
     scale, rounded = POWERS[abs(power)], float(mantissa)

@@ -2,6 +2,7 @@
 
 import io
 import json
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from greywatch import live
 from greywatch.errors import GreywatchError
+from greywatch.records import patterns
 from greywatch.records.patterns import Scanner
 from greywatch.records.reader import Form, RecordReader
 from greywatch.records.rules import Rules
@@ -22,7 +25,7 @@ SCHEMA = Schema(
         Field("count", "integer", low=0, high=500),
         Field("service", "category"),
         Field("protocol", "category", values=("tcp", "udp")),
-        Field("spare", "boolean"),
+        Field("land", "boolean"),
     ),
 )
 VOCABULARIES = {"service": ("http", "http_443", "X11"), "protocol": ("tcp",)}
@@ -38,43 +41,100 @@ RECORDS = [
     ]
 ]
 VALUES = [[3, 0.1, 2, 1], [500, -2.5e-07, 0, 0], [0, np.nan, 3, 1]]
+TCP, UDP = (live.PROTOCOLS.index(name) + 1 for name in ("tcp", "udp"))
+ENDS = ("ts", "src_ip", "dst_port", "sensor", "flow_id")
+ADDRESSED = [
+    dict(zip(ENDS, cells, strict=True)) | record
+    for record, cells in zip(
+        RECORDS,
+        [
+            (1_700_000_000.25, "10.0.0.1", 80, "edge 1", 2**63 - 1),
+            (1.7e9, "2001:DB8::1", 0, None, 7),
+            (None, None, None, "e", None),
+        ],
+        strict=True,
+    )
+]
+DATED = [record | {"ts": "2026-01-05 09:00:10.25Z"} for record in ADDRESSED]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_texts_too():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(patterns, "FEW_BYTES", 0)
+        yield
 
 
 def as_csv(records, end="\n", quote=""):
     def cell(value):
         return f"{quote}{value}{quote}" if isinstance(value, str) else "" if value is None else str(value)
 
-    return "".join(f"{','.join(row)}{end}" for row in [NAMES, *(map(cell, r.values()) for r in records)])
+    return "".join(f"{','.join(row)}{end}" for row in [records[0], *(map(cell, r.values()) for r in records)])
 
 
-TEXTS = [
-    (Form.JSON, json.dumps(RECORDS)),
-    (Form.JSON, json.dumps(RECORDS, separators=",:")),
-    (Form.JSON, json.dumps({"records": RECORDS}, indent=2) + "\n"),
-    (Form.JSON_LINES, "".join(f"{json.dumps(record)}\r\n" for record in RECORDS)),
-    (Form.CSV, as_csv(RECORDS)),
-    (Form.CSV, as_csv(RECORDS, "\r\n", '"').rstrip()),
-]
+def texts(records):
+    return [
+        (Form.JSON, json.dumps(records)),
+        (Form.JSON, json.dumps(records, separators=",:")),
+        (Form.JSON, json.dumps({"records": records}, indent=2) + "\n"),
+        (Form.JSON_LINES, "".join(f"{json.dumps(record)}\r\n" for record in records)),
+        (Form.CSV, as_csv(records)),
+        (Form.CSV, as_csv(records, "\r\n", '"').rstrip()),
+    ]
 
 
 def scanned(form, text):
     return SCANNER.csv(text) if form is Form.CSV else SCANNER.json(text, lines=form is Form.JSON_LINES)
 
 
-def generally(form, text):
-    batches = list(GENERAL.read(io.BytesIO(text), form))
-    assert all(batch.context is None for batch in batches)
-    return np.concatenate([batch.values for batch in batches])
+def contexts(*batches):
+    """Each record's, without what it lacks."""
+    rows = (
+        row for one in batches for row in (one.context and one.context.to_pylist()) or [{}] * len(one.values)
+    )
+    return [
+        {name: value for name, value in row.items() if value is not None and value == value} for row in rows
+    ]
 
 
-@pytest.mark.parametrize(("form", "text"), TEXTS)
+@pytest.mark.parametrize(("form", "text"), texts(RECORDS))
 def test_plain_text_is_scanned(form, text):
-    np.testing.assert_array_equal(scanned(form, text.encode()), VALUES)
+    np.testing.assert_array_equal(scanned(form, text.encode()).values, VALUES)
+
+
+@pytest.mark.parametrize(("form", "text"), texts(ADDRESSED))
+def test_addresses_are_scanned_with_the_notes_that_incidents_read(form, text):
+    batch = scanned(form, text.replace("0000.25", "0000.2500000000001").encode())
+    np.testing.assert_array_equal(batch.values, VALUES)
+    first = {"ts": datetime(2023, 11, 14, 22, 13, 20, 250_000, UTC), "src_ip": "10.0.0.1", "dst_port": 80}
+    second = {"ts": datetime(2023, 11, 14, 22, 13, 20, 0, UTC), "src_ip": "2001:db8::1", "dst_port": 0}
+    assert contexts(batch) == [
+        first | {"sensor": "edge 1", "flow_id": 2**63 - 1, "protocol": TCP, "land": 1},
+        second | {"flow_id": 7, "protocol": UDP, "land": 0},
+        {"sensor": "e", "protocol": TCP},
+    ]
+
+
+def test_a_long_text_is_cut_into_batches_with_their_own_addresses():
+    records = [ADDRESSED[0] | {"flow_id": number} for number in range(20_000)]
+    batches = list(
+        RecordReader(RULES, compiled=True).read(io.BytesIO(json.dumps(records).encode()), Form.JSON)
+    )
+    assert [len(batch.values) for batch in batches] == [16_384, 3616]
+    assert [row["flow_id"] for row in contexts(*batches)] == list(range(20_000))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"src_ip": "10.0.0"}, {"src_ip": 5}, {"dst_port": 65536}, {"ts": -1}, {"sensor": "-"}, {"sensor": 1.5}],
+)
+def test_it_gives_up_on_a_bad_or_odd_context(change):
+    assert SCANNER.json(json.dumps([ADDRESSED[0] | change] * 2).encode()) is None
 
 
 def test_a_lone_record_is_scanned_and_two_are_no_document():
     lone = json.dumps(RECORDS[0]).encode()
-    np.testing.assert_array_equal(SCANNER.json(lone), VALUES[:1])
+    np.testing.assert_array_equal(SCANNER.json(lone).values, VALUES[:1])
     assert SCANNER.json(lone + b"," + lone) is None
 
 
@@ -84,7 +144,7 @@ def test_a_lone_record_is_scanned_and_two_are_no_document():
         *({"count": value} for value in (501, -1, 2.5, None, "3")),
         *({"protocol": value} for value in ("icmp", "", None, 6)),
         *({"service": value} for value in ("HTTP", " http", "nan", "h\u00e9", 'a"b')),
-        {"spare": 2},
+        {"land": 2},
         {"size": 1e-30},
         {"src_ip": "10.0.0.1"},
         {"Count": 4},
@@ -98,7 +158,7 @@ def test_it_gives_up_on_a_broken_rule_or_an_odd_record(change, place):
 
 @given(st.from_regex(r"-?(0|[1-9][0-9]{0,7})(\.[0-9]{1,7})?([eE][-+]?1?[0-5])?", fullmatch=True))
 def test_a_number_is_read_as_python_reads_it(number):
-    assert SCANNER.rows(f"{number},1,http,tcp".encode(), NAMES[:4], ",")[0, 1] == float(number)
+    assert SCANNER.rows(f"{number},1,http,tcp".encode(), NAMES[:4], ",").values[0, 1] == float(number)
 
 
 def test_numbers_of_up_to_18_digits_are_read_as_python_reads_them():
@@ -108,22 +168,27 @@ def test_numbers_of_up_to_18_digits_are_read_as_python_reads_them():
         "{}e-{}".format, rng.integers(10**15, 10**18, 50_000), rng.integers(0, 23, 50_000), strict=True
     )
     text = "".join(f"{number},1,http,tcp\n" for number in numbers).encode()
-    assert SCANNER.rows(text, NAMES[:4], ",")[:, 1].tolist() == list(map(float, numbers))
+    assert SCANNER.rows(text, NAMES[:4], ",").values[:, 1].tolist() == list(map(float, numbers))
 
 
 PIECES = [*(bytes([byte]) for byte in b'01-+.eE"\\,:;[]{} \t\r\n\0\xffxX_'), b"", b"null", b"nan", b"9" * 20]
 EDITS = st.tuples(st.floats(0, 1), st.integers(0, 3), st.sampled_from(PIECES))
 
 
-@settings(max_examples=3000)
-@given(st.sampled_from(TEXTS), st.lists(EDITS, min_size=1, max_size=2))
+@settings(max_examples=4000)
+@given(
+    st.sampled_from([*texts(RECORDS), *texts(ADDRESSED), *texts(DATED)]),
+    st.lists(EDITS, min_size=1, max_size=2),
+)
 def test_what_it_accepts_the_general_readers_read_alike(case, edits):
     form, text = case[0], case[1].encode()
     for share, dropped, piece in edits:
         at = int(share * len(text))
         text = text[:at] + piece + text[at + dropped :]
-    if (values := scanned(form, text)) is not None:
-        np.testing.assert_array_equal(values, generally(form, text))
+    if (batch := scanned(form, text)) is not None:
+        expected = list(GENERAL.read(io.BytesIO(text), form))
+        np.testing.assert_array_equal(batch.values, np.concatenate([one.values for one in expected]))
+        assert contexts(batch) == contexts(*expected)
 
 
 def test_an_error_is_worded_and_counted_as_without_it():
