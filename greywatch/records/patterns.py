@@ -6,31 +6,27 @@ the whole text. The general readers then say what that text means, or what is wr
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from greywatch.encoding import Values
-from greywatch.errors import FormatError, RecordError
+from greywatch.errors import RecordError
 from greywatch.jit import Array
-from greywatch.records.columns import LARGEST, ContextReader, limits, match_columns
-from greywatch.records.names import ANY_TEXT, TRIM_TEXT, automaton_of
-from greywatch.records.notes import NOTES
+from greywatch.records.columns import ContextReader
+from greywatch.records.names import automaton_of
+from greywatch.records.plans import Plan, plan_of
 from greywatch.records.rules import Rules
-from greywatch.records.scanning import JSON, NUMBER, NUMERAL, STEP, UNWANTED, gather, scan
+from greywatch.records.scanning import JSON, NUMBER, gather, scan
 
 MOST_PATTERNS = 16
 FIRST_RECORD_BYTES = 1 << 14
 LONGEST_TEXT = 1 << 30  # Arrow counts the bytes of a column in 32 bits
 # In JSON with a context. The general reader checks so few values sooner than Arrow's calls start.
 FEW_BYTES = 1 << 16
-
-ANY_VALUE = -LARGEST, LARGEST, False, True  # a step's `low`, `high`, `whole` and `optional`
-IS_CATEGORY = {note.name: bool(note.values) for note in NOTES}
 
 SPACE = rb"[ \t\r\n]*"
 TEXT = rb"[ !#-\[\]-~]*"  # printable ASCII that needs no escape
@@ -60,12 +56,6 @@ class Scanned:
         return Scanned(self.values[rows], None if self.context is None else self.context[rows])
 
 
-class Plan(NamedTuple):
-    steps: Array
-    fixed: Array
-    context: ContextReader | None  # for the steps that have a span
-
-
 class Pattern(NamedTuple):
     head: bytes  # up to the first value
     plan: Plan
@@ -88,7 +78,7 @@ class Scanner:
         self._rules = rules
         self.names = automaton_of(rules.vocabularies)
         self._latest: dict[bool, Pattern] = {}  # of JSON Lines, and of a document
-        self._plan = lru_cache(MOST_PATTERNS)(self._make_plan)
+        self._plan = lru_cache(MOST_PATTERNS)(partial(plan_of, rules, self.names))
         self._of_header = lru_cache(MOST_PATTERNS)(self._header_pattern)
 
     def json(self, text: bytes, lines: bool = False) -> Scanned | None:
@@ -149,46 +139,6 @@ class Scanner:
         # With no number among its values, a header that comes again would pass for a record.
         is_sound = plan and (plan.steps["state"] == NUMBER).any()
         return Pattern(head, plan, ord(delimiter), ROW_END) if plan and is_sound else None
-
-    def _make_plan(
-        self, names: tuple[str, ...], are_text: tuple[bool, ...], afters: tuple[bytes, ...]
-    ) -> Plan | None:
-        """None unless each needed field comes, and no field twice."""
-        rules, columns = self._rules, {}
-        known = (*rules.schema.fields, *rules.context)
-        with suppress(FormatError):
-            columns = match_columns(list(names), known)
-        fields = {columns[field.name]: field for field in known if field.name in columns}
-        places = {field.name: place for place, field in enumerate(rules.needed)}
-        is_plain = len(columns) == len(fields) == sum(map(rules.knows, names))
-        if self.names is None or not is_plain or not places.keys() <= columns.keys():
-            return None
-        context = _context_among(list(columns), rules)
-        spans = {name: span for span, name in enumerate(context.schema.names if context else ())}
-        steps, start = np.empty(len(names), STEP), 0
-        for column, (is_text, after) in enumerate(zip(are_text, afters, strict=True)):
-            field, between = fields.get(column), (start, start + len(after))
-            span = spans.get(field.name, UNWANTED) if field else UNWANTED
-            if field is None:
-                state, place, rule = ANY_TEXT if is_text else NUMERAL, UNWANTED, ANY_VALUE
-            elif field in rules.context:  # the context's reader checks it
-                state = TRIM_TEXT if is_text or field.kind not in ("time", "integer") else NUMERAL
-                place, rule = UNWANTED, ANY_VALUE
-            else:
-                state, place = self.names.starts.get(field.name, NUMBER), places.get(field.name, UNWANTED)
-                rule = *limits(field), field.kind in ("integer", "boolean"), field.nullable or place < 0
-                if span != UNWANTED and (field.kind == "category") != IS_CATEGORY[field.name]:
-                    return None
-            steps[column] = state, place, span, *between, *rule
-            start += len(after)
-        return Plan(steps, np.frombuffer(b"".join(afters), np.uint8), context)
-
-
-def _context_among(names: list[str], rules: Rules) -> ContextReader | None:
-    """A reader for text of just those fields that are context or notes."""
-    schema = pa.schema(dict.fromkeys(names, pa.string()))
-    read = ContextReader(rules.context, schema).columns
-    return ContextReader(rules.context, pa.schema(map(schema.field, read))) if read else None
 
 
 def _checked(match: Match | None) -> Scanned | None:
