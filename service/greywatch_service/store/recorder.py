@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from greywatch.detector import Detector
 from greywatch.errors import LimitError
@@ -24,6 +25,7 @@ from greywatch_service.store.database import Database
 from greywatch_service.store.entry import Entry, Tally
 
 SHARED_ROWS = 8192
+NO_COLUMNS = pa.schema([])
 
 
 class _Post(NamedTuple):
@@ -36,11 +38,8 @@ class _Post(NamedTuple):
 
     def shape(self) -> tuple[object, ...]:
         """Posts of one shape can be filed as one batch."""
-        return (
-            self.detector,
-            self.upload.sensor_addresses,
-            [self.judged.context.schema] if self.judged else [],
-        )
+        columns = self.judged.context.schema if self.judged else NO_COLUMNS
+        return self.detector, self.upload.sensor_addresses, bool(self.verdicts.attributions), columns
 
 
 class Recorder:

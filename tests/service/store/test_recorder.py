@@ -23,8 +23,9 @@ def together(store, detector, monkeypatch):
         post_all.writes += 1
         return writing(parts)
 
-    async def post(flows, key):
+    async def post(flows, key, explained=()):
         batch, verdicts = made.judged(flows)
+        verdicts.attributions.update(dict.fromkeys(explained, verdicts.confidence))
         upload = Upload(None, ContextReader(CONTEXT, batch.schema).read(batch))
         return await store.store.record(detector, upload, verdicts, key)
 
@@ -64,6 +65,11 @@ def test_a_repeated_key_leaves_out_only_its_own_records(store, together, label):
 def test_requests_with_other_columns_are_all_filed(store, together):
     together([(made.scan(20), None), (made.scan(30, sensor="edge"), None), (made.scan(20), None)])
     assert sorted(one.flows for one in store.incidents()) == [30, 40]
+
+
+def test_an_explained_request_and_a_plain_one_are_both_filed(store, together):
+    together([(made.scan(20), None, ["count"]), (made.scan(20), None)])
+    assert [one.flows for one in store.incidents()] == [40]
 
 
 def test_a_request_past_a_limit_is_refused_alone(store, together, monkeypatch):
