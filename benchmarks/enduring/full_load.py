@@ -25,6 +25,8 @@ async def run(service, records, options) -> list[Finding]:
         *[posts.plain(records, posts.JSON, 1000)] * 2,
         *[posts.plain(records, posts.CSV, 1000)] * 2,
         *[posts.plain(records, posts.ARROW, 10_000)] * 2,
+        *[posts.addressed(records, 1)] * 8,
+        *[posts.addressed(records, 200)] * 2,
         *(posts.sensor(records, f"sensor-{number}") for number in range(3)),
         bad := posts.invalid(records),
     ]

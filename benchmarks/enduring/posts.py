@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from enduring.client import Reply, head
-from greywatch import kdd99
+from greywatch import kdd99, live
 from greywatch.records import ipc
 from greywatch_sensor.meter import MeterSettings
 from greywatch_sensor.reading import Reading
@@ -68,6 +68,16 @@ def plain(records: pa.Table, media_type: str, size: int) -> Iterator[Post]:
     ]
     lines = f"Content-Type: {media_type}", f"Accept: {media_type}"
     return cycle([Post(head("/classify", len(body), *lines), body, size) for body in bodies])
+
+
+def addressed(records: pa.Table, size: int) -> Iterator[Post]:
+    """JSON for `live`, whose alerts go to the store. With no time, each happens as it arrives."""
+    rows = records.select([*live.SCHEMA.names, "src_ip", "dst_ip", "dst_port"])[
+        : size * MOST_BODIES
+    ].to_pylist()
+    bodies = [json.dumps(rows[start : start + size]).encode() for start in range(0, len(rows), size)]
+    lines = [f"Content-Type: {JSON}"]
+    return cycle([Post(head("/classify?model=live", len(body), *lines), body, size) for body in bodies])
 
 
 def invalid(records: pa.Table) -> Iterator[Post]:
