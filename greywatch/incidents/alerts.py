@@ -105,8 +105,10 @@ class Judged:
     def flagged(self) -> Mask:
         """The rows that are judged an attack and have an address."""
         attacks = self.verdicts.are_attacks(self.normal_class)
+        if not attacks.any():
+            return attacks
         addressed = np.zeros(len(attacks), bool)
-        for name in ADDRESSES if attacks.any() else ():
+        for name in ADDRESSES:
             if name in self.context.schema.names and not addressed.all():
                 column = self.context[name]
                 addressed |= to_numpy(column.is_valid(), np.uint8).view(bool) if column.null_count else True

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from greywatch.records.arrays import one_batch
 from greywatch.records.columns import text_to_numbers
 from greywatch.records.reader import BATCH_ROWS
 from greywatch.schema import Field
@@ -41,11 +40,11 @@ def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     waiting: list[pa.RecordBatch] = []
     for batch in filter(len, batches):
         if sum(map(len, waiting)) + len(batch) > BATCH_ROWS and waiting:
-            yield one_batch(pa.Table.from_batches(waiting))
+            yield pa.concat_batches(waiting)
             waiting = []
         waiting.append(batch)
     if waiting:
-        yield one_batch(pa.Table.from_batches(waiting))
+        yield pa.concat_batches(waiting)
 
 
 def _packed(column: pa.Array) -> pa.Array:
